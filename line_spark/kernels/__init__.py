@@ -1,0 +1,1 @@
+"""Array code. Nothing here knows of Spark, files or the order being trained."""

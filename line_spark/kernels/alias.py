@@ -1,0 +1,83 @@
+"""Alias tables of weighted pairs of rows.
+
+A record is (threshold, source, target, other source, other target), so a draw touches one record.
+"""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from line_spark.kernels.hashing import GOLDEN, mix
+from line_spark.kernels.jit import jit
+from line_spark.kernels.simd import item, prefetch
+
+RECORD = 5
+_AHEAD = np.uint64(8)
+_MULTIPLIER = np.uint64(6364136223846793005)
+_WAYS = 96
+_WORDS_IN_LINE = 16
+_HALF = np.uint64(32)
+_LOW = np.uint64(0xFFFFFFFF)
+
+
+def build_alias(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A (pairs, RECORD) uint32 table that draws each pair in proportion to its weight."""
+    table = np.empty((len(weights), RECORD), np.uint32)
+    table[:, 0] = _LOW
+    table[:, 1] = table[:, 3] = sources
+    table[:, 2] = table[:, 4] = targets
+    if len(weights):
+        _pair_up(table, weights.astype(np.float64) / weights.mean(dtype=np.float64))
+    return table
+
+
+@jit
+def _pair_up(table: np.ndarray, mass: np.ndarray) -> None:
+    """Top up each light record from a heavy one, in one sweep with no work lists."""
+    heavy = 0
+    for scanned in range(len(mass)):
+        light = scanned
+        while mass[light] < 1:
+            while heavy < len(mass) and mass[heavy] < 1:
+                heavy += 1
+            if heavy == len(mass):
+                return
+            table[light, 0] = np.uint32(max(mass[light], 0.0) * 2.0**32)
+            table[light, 3] = table[heavy, 1]
+            table[light, 4] = table[heavy, 2]
+            mass[heavy] -= 1 - mass[light]
+            if heavy > scanned:
+                break
+            light = heavy
+
+
+@jit
+def draw(table: np.ndarray, cursor: np.ndarray, run: int, out: np.ndarray) -> None:
+    """Fill out (n, 2) with the next draws of a stream, whose state is the uint64 cursor[0].
+
+    Records are visited `run` at a time, from starts a golden-ratio step apart, which covers them
+    more evenly than chance does. A run mostly has one source, whose row then stays in the cache;
+    its draws are placed _WAYS apart so that they meet different negatives.
+    """
+    size = np.uint64(len(table))
+    point = cursor[0]
+    for first in range(0, len(out), run * _WAYS):
+        for way in range(first, min(first + _WAYS, len(out))):
+            point += GOLDEN
+            ahead = np.intp(_scaled(point + _AHEAD * GOLDEN, size)) * RECORD
+            for word in range(0, run * RECORD + _WORDS_IN_LINE - 1, _WORDS_IN_LINE):
+                prefetch(table, ahead + word)
+            record, coin = np.intp(_scaled(point, size)), mix(point)
+            for at in range(way, min(first + run * _WAYS, len(out)), _WAYS):
+                coin = coin * _MULTIPLIER + GOLDEN
+                word = record * RECORD
+                word += 1 + 2 * (coin >> _HALF >= item(table, word))
+                out[np.uint64(at), 0] = item(table, word)
+                out[np.uint64(at), 1] = item(table, word + 1)
+                record = record + 1 if record + 1 < len(table) else 0
+    cursor[0] = point
+
+
+@register_jitable
+def _scaled(point: np.uint64, size: np.uint64) -> np.uint64:
+    """floor(point * size / 2**64)."""
+    return ((point >> _HALF) * size + ((point & _LOW) * size >> _HALF)) >> _HALF

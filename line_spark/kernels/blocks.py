@@ -1,0 +1,74 @@
+"""Dividing samples among threads so that no two touch a row at once.
+
+Rows are hashed into 2T blocks. A sweep has 2T - 1 steps, as in a round-robin tournament: in each,
+every thread owns one pair of blocks, and over the sweep every pair meets once. A (step, thread)
+is a *slot*.
+"""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from line_spark.kernels.hashing import GOLDEN
+from line_spark.kernels.jit import jit
+from line_spark.kernels.simd import item
+
+_HALF = np.uint64(32)
+
+
+def tournament(threads: int) -> np.ndarray:
+    """(steps, threads, 2): the two blocks that a thread owns in a step."""
+    steps = 2 * threads - 1
+    step, thread = np.meshgrid(np.arange(steps), np.arange(threads), indexing="ij")
+    return np.stack([(step + thread) % steps, np.where(thread, (step - thread) % steps, steps)], -1)
+
+
+def slots_by_blocks(threads: int) -> np.ndarray:
+    """(blocks, blocks): the slot in which two different blocks meet."""
+    first, second = tournament(threads).reshape(-1, 2).T
+    slots = np.zeros((2 * threads, 2 * threads), np.uint16)
+    slots[first, second] = slots[second, first] = np.arange(len(first))
+    return slots
+
+
+@register_jitable
+def _block(row: int, key: np.uint64, blocks: int) -> int:
+    value = (np.uint64(row) ^ key) * GOLDEN
+    value = (value ^ (value >> _HALF)) * GOLDEN
+    return np.intp((value >> _HALF) * np.uint64(blocks) >> _HALF)
+
+
+@jit
+def sort_into_slots(
+    pairs: np.ndarray, slots: np.ndarray, key: np.uint64, out: np.ndarray
+) -> np.ndarray:
+    """Copy pairs (n, 2) to `out` by slot, keeping their order. Returns the slots' bounds."""
+    blocks = len(slots)
+    chosen = np.empty(len(pairs), np.uint16)
+    for at in range(len(pairs)):
+        first = _block(item(pairs, 2 * at), key, blocks)
+        second = _block(item(pairs, 2 * at + 1), key, blocks)
+        # A pair within one block can go to any step.
+        other = _block(at, key, blocks - 1)
+        other += other >= first
+        chosen[at] = item(slots, first * blocks + (other if first == second else second))
+    bounds = np.zeros(blocks * (blocks - 1) // 2 + 1, np.int64)
+    for slot in chosen:
+        bounds[np.uint64(slot + 1)] += 1
+    bounds = np.cumsum(bounds)
+    ends = bounds.astype(np.uint64)
+    whole, sorted_whole = pairs.view(np.uint64).reshape(-1), out.view(np.uint64).reshape(-1)
+    for at in range(len(pairs)):
+        sorted_whole[ends[chosen[at]]] = whole[at]
+        ends[chosen[at]] += np.uint64(1)
+    return bounds
+
+
+@jit
+def keep_owned(rows: np.ndarray, owned: np.ndarray, blocks: int, key: np.uint64) -> np.ndarray:
+    """Those of the rows that lie in the two owned blocks."""
+    kept, count = np.empty(len(rows), rows.dtype), 0
+    for row in rows:
+        block = _block(row, key, blocks)
+        kept[count] = row
+        count += (block == owned[0]) | (block == owned[1])
+    return kept[:count]

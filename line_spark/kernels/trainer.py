@@ -1,0 +1,213 @@
+"""Training a shard's rows on several threads, with the same result every time."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from line_spark.kernels import blocks, merge, sgd
+from line_spark.kernels.alias import draw
+from line_spark.kernels.hashing import hashed, stream
+from line_spark.kernels.jit import jit
+from line_spark.kernels.sampling import Sampler, copies_of_hot_row
+
+_CACHED_ROWS = 2**18  # more than this, and memory is the limit: see _Team
+_LEAST_RATE = 1e-4  # of the starting rate, as in the original
+_FEWEST_SWEEPS = 256  # in a whole run; each hashes the blocks anew and lowers the rate
+_LONGEST_SWEEP = 2**19  # samples for each thread
+
+
+@dataclass(frozen=True)
+class Stint:
+    """One shard's part in one round."""
+
+    samples: int
+    progress: tuple[float, float]  # the share of the whole run done before and after
+    learning_rate: float
+    negatives: int
+    key: tuple[int, ...]
+    weight_decay: float = 0.0
+    threads: int = 1
+    frozen_targets: bool = False
+
+
+class Neighbours(NamedTuple):
+    """Row r's true targets are targets[bounds[r]:bounds[r + 1]], ascending."""
+
+    bounds: np.ndarray
+    targets: np.ndarray
+
+
+def train(
+    model: np.ndarray,
+    samplers: Sequence[Sampler],
+    hot: np.ndarray,
+    stint: Stint,
+    neighbours: Neighbours | None = None,
+) -> list[float]:
+    """Train the model in place, and return the mean loss of each sweep.
+
+    The model ends with room for the copies of its hot rows. With `neighbours`, a sample leaves out
+    those negatives that are true targets of its source.
+    """
+    before, after = stint.progress
+    sweeps = max(
+        1,
+        round(_FEWEST_SWEEPS * (after - before)),
+        -(-stint.samples // (_LONGEST_SWEEP * stint.threads)),
+    )
+    sweeps = min(sweeps, max(1, stint.samples // sgd.BATCH))
+    copies = _HotCopies(model, hot, stint.threads)
+    losses = []
+    with ThreadPoolExecutor(stint.threads) as pool:
+        team = _Team(
+            model, samplers, stint, -(-stint.samples // sweeps), pool, neighbours, copies.originals
+        )
+        for sweep, size in enumerate(split(stint.samples, np.ones(sweeps))):
+            done = before + (after - before) * (sweep + 0.5) / sweeps
+            rate = stint.learning_rate * max(1 - done, _LEAST_RATE)
+            target_rate = 0.0 if stint.frozen_targets else rate
+            step = sgd.Step(
+                *np.array([rate, target_rate, stint.weight_decay], np.float32), team.sharing
+            )
+            copies.spread()
+            loss = np.zeros(2)
+            for group, count in enumerate(split(size, [sampler.share for sampler in samplers])):
+                loss += team.sweep(group, count, step, stream(*stint.key, sweep, group))
+            copies.merge()
+            if loss[1]:
+                losses.append(float(loss[0] / loss[1]))
+    return losses
+
+
+def split(total: int, shares: Sequence[float] | np.ndarray) -> list[int]:
+    """Whole numbers in proportion to the shares, with this total."""
+    ends = np.cumsum(shares)
+    return np.diff(np.rint(ends / ends[-1] * total), prepend=0).astype(np.int64).tolist()
+
+
+class _HotCopies:
+    """The copies of hot rows, which are merged after each sweep as shards' changes are."""
+
+    def __init__(self, model: np.ndarray, hot: np.ndarray, threads: int) -> None:
+        self.model, self.hot, self.each = model, hot, copies_of_hot_row(threads)
+        self.originals = np.repeat(hot, self.each)
+        self.rows = model[len(model) - len(self.originals) :]
+
+    def spread(self) -> None:
+        self.rows[:] = self.model[self.originals]
+
+    def merge(self) -> None:
+        if not len(self.hot):
+            return
+        codes = merge.empty_codes(*self.rows.shape)
+        merge.encode(self.rows - self.model[self.originals], codes)
+        merged = self.model[self.hot]
+        row_of = np.repeat(np.arange(len(merged), dtype=np.int32), self.each)
+        merge.merge_changes(merged, codes, row_of, np.array([0, len(codes)]))
+        self.model[self.hot] = merged
+
+
+class _Team:
+    """The threads and their buffers."""
+
+    def __init__(
+        self,
+        model: np.ndarray,
+        samplers: Sequence[Sampler],
+        stint: Stint,
+        longest_sweep: int,
+        pool: ThreadPoolExecutor,
+        neighbours: Neighbours | None,
+        originals: np.ndarray,
+    ) -> None:
+        self.model, self.neighbours, self.originals = model, neighbours, originals
+        self.threads, self.negatives = stint.threads, stint.negatives
+        self.samplers = samplers
+        # Reusing rows costs a little accuracy, so it is done only where it buys much speed.
+        self.run, self.sharing = (
+            (16, 2 * sgd.BATCH) if len(model) > _CACHED_ROWS else (1, sgd.BATCH)
+        )
+        streams = np.arange(len(samplers) * self.threads * 2)
+        self.cursors = hashed(*stint.key, streams).reshape(len(samplers), self.threads, 2, 1)
+        self.map = pool.map if self.threads > 1 else map
+        self.owned = blocks.tournament(self.threads)
+        self.slots = blocks.slots_by_blocks(self.threads)
+        self.shape = sgd.shape_for(model.shape[1], self.negatives)
+        self.scratch = [
+            sgd.scratch_for(model.shape[1], self.negatives) for _ in range(self.threads)
+        ]
+        self.buffers = np.empty((self.threads, 2, longest_sweep // self.threads + 2, 2), np.uint32)
+
+    def sweep(self, group: int, samples: int, step: sgd.Step, layout: np.uint64) -> np.ndarray:
+        """Draw the samples, then train them step by step. Returns `descend`'s sums."""
+        threads = range(self.threads)
+        counts = split(samples, np.ones(self.threads))
+        drawn = list(self.map(partial(self._draw, group, layout), threads, counts))
+        loss = np.zeros(2)
+        for turn in range(len(self.owned)):
+            work = partial(self._descend, group, layout, drawn, step, turn)
+            loss += np.sum(list(self.map(work, threads)), axis=0)
+        return loss
+
+    def _draw(self, group: int, layout: np.uint64, thread: int, count: int) -> list[np.ndarray]:
+        drawn, by_slot = self.buffers[thread, :, :count]
+        draw(self.samplers[group].arcs, self.cursors[group, thread, 0], self.run, drawn)
+        if self.threads == 1:
+            return [drawn]
+        return np.split(by_slot, blocks.sort_into_slots(drawn, self.slots, layout, by_slot)[1:-1])
+
+    def _descend(
+        self,
+        group: int,
+        layout: np.uint64,
+        drawn: list[list[np.ndarray]],
+        step: sgd.Step,
+        turn: int,
+        thread: int,
+    ) -> tuple[float, int]:
+        pairs = np.concatenate([slots[turn * self.threads + thread] for slots in drawn])
+        if not len(pairs):
+            return 0.0, 0
+        sets = -(-len(pairs) // self.sharing)
+        candidates = np.empty((sets * self.negatives * self.threads, 2), np.uint32)
+        draw(self.samplers[group].negatives, self.cursors[group, thread, 1], 1, candidates)
+        usable = blocks.keep_owned(
+            candidates[:, 0], self.owned[turn, thread], len(self.slots), layout
+        )
+        negatives = np.resize(usable if len(usable) else pairs[:, 1], (sets, self.negatives))
+        barred = np.zeros((len(pairs) if self.neighbours else 0, self.negatives), np.bool_)
+        if self.neighbours:
+            _bar_neighbours(
+                pairs,
+                negatives.repeat(self.sharing, axis=0),
+                self.neighbours,
+                self.originals,
+                barred,
+            )
+        return sgd.descend(
+            self.model, pairs, negatives, barred, step, self.scratch[thread], self.shape
+        )
+
+
+@jit
+def _bar_neighbours(
+    pairs: np.ndarray,
+    negatives: np.ndarray,
+    neighbours: Neighbours,
+    originals: np.ndarray,
+    barred: np.ndarray,
+) -> None:
+    rows = len(neighbours.bounds) - 1
+    for at in range(len(pairs)):
+        source = np.intp(pairs[at, 0])
+        source = source if source < rows else originals[source - rows]
+        known = neighbours.targets[neighbours.bounds[source] : neighbours.bounds[source + 1]]
+        for n in range(negatives.shape[1]):
+            row = np.intp(negatives[at, n])
+            row = row if row < rows else originals[row - rows]
+            place = np.searchsorted(known, row)
+            barred[at, n] = place < len(known) and known[place] == row

@@ -1,0 +1,132 @@
+"""Every file that this project writes goes through here, to a local disk, S3, GCS or HDFS."""
+
+import contextlib
+import functools
+import json
+import os
+import posixpath
+import re
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import fs
+
+from line_spark.errors import InputError, redact
+
+
+@functools.cache
+def _connect(root: str) -> tuple[fs.FileSystem, str]:
+    if "://" not in root:
+        return fs.LocalFileSystem(), root
+    try:
+        return fs.FileSystem.from_uri(re.sub(r"^s3[an]://", "s3://", root))
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(redact(f"Cannot open {root}: {error}")) from None
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """A file or folder. It can be pickled, so tasks take it as an argument."""
+
+    root: str
+    relative: str = ""
+
+    @classmethod
+    def of(cls, path: "str | os.PathLike[str]") -> "Location":
+        text = os.fspath(path)
+        return cls(text if "://" in text else os.path.abspath(text))
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.root, posixpath.join(self.relative, name))
+
+    def __repr__(self) -> str:
+        """The address, without secrets."""
+        root = redact(self.root).replace("***@", "").removesuffix("?***")
+        return posixpath.join(root, self.relative).rstrip("/")
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return _connect(self.root)[0]
+
+    @property
+    def path(self) -> str:
+        return posixpath.join(_connect(self.root)[1], self.relative).rstrip("/")
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return self.info().type != fs.FileType.NotFound
+
+    def children(self) -> list["Location"]:
+        if self.info().type != fs.FileType.Directory:
+            return []
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return [self / name for name in sorted(entry.base_name for entry in found)]
+
+    def delete(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            kind = self.info().type
+            if kind == fs.FileType.Directory:
+                self.filesystem.delete_dir(self.path)
+            elif kind == fs.FileType.File:
+                self.filesystem.delete_file(self.path)
+
+    def delete_if_empty(self) -> None:
+        """Object stores have no empty folders to delete."""
+        if self.filesystem.type_name == "local":
+            with contextlib.suppress(OSError):
+                os.rmdir(self.path)
+
+    def reader(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
+
+    @property
+    def _has_folders(self) -> bool:
+        return self.filesystem.type_name not in ("s3", "gcs", "abfs")
+
+    def writer(self) -> pa.NativeFile:
+        """A stream to a new file, which nobody may read until it is closed."""
+        if self._has_folders:
+            self.filesystem.create_dir(posixpath.dirname(self.path))
+        return self.filesystem.open_output_stream(self.path, compression=None)
+
+    @contextlib.contextmanager
+    def replacing(self) -> Iterator[pa.NativeFile]:
+        """A stream whose content appears whole or not at all."""
+        draft = self._sibling(f".{self.name}.{uuid.uuid4().hex}")
+        try:
+            with draft.writer() as stream:
+                yield stream
+            self.filesystem.move(draft.path, self.path)
+        finally:
+            draft.delete()
+
+    def _sibling(self, name: str) -> "Location":
+        if self.relative:
+            return Location(self.root, posixpath.join(posixpath.dirname(self.relative), name))
+        address, mark, query = (
+            self.root.partition("?") if "://" in self.root else (self.root, "", "")
+        )
+        return Location(posixpath.dirname(address) + mark + query, name)
+
+    def read_text(self) -> str:
+        with self.reader() as stream:
+            return stream.read().decode("utf-8-sig")
+
+    def write_text(self, text: str) -> None:
+        with self.replacing() as stream:
+            stream.write(text.encode())
+
+    def read_json(self) -> Any:
+        return json.loads(self.read_text())
+
+    def write_json(self, value: Any) -> None:
+        self.write_text(json.dumps(value, indent=2) + "\n")
