@@ -1,0 +1,90 @@
+"""The commands that train: train, plan and infer."""
+
+import argparse
+import math
+import tempfile
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from line_spark.cli.options import INPUT, add_command, add_settings, given_settings
+from line_spark.errors import InputError
+from line_spark.settings import Settings
+from line_spark.store.catalog import Store
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def add_commands(commands: Any) -> None:
+    add_settings(add_command(commands, train_command))
+    add_settings(add_command(commands, plan_command))
+    infer = add_command(commands, infer_command)
+    infer.add_argument("--model", required=True, metavar="STORE")
+    infer.add_argument("--model-version", help="else the published one")
+    infer.add_argument(
+        "--output", required=True, metavar="DIR", help="a new folder for the vectors"
+    )
+    add_settings(infer, [*INPUT, "work_dir", "status_file"])
+
+
+def session_for(*tables: str | None, catalog: bool = False) -> "SparkSession":
+    from line_spark.exchange.session import start_session
+
+    return start_session(catalog or any(table and table.startswith("table:") for table in tables))
+
+
+def _settings(arguments: argparse.Namespace, *required: str) -> Settings:
+    settings = Settings.parse(given_settings(arguments))
+    arguments.status_file = settings.status_file
+    for name in required:
+        if not getattr(settings, name):
+            raise InputError(f"--{name} is required.")
+    return settings
+
+
+def train_command(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Train a new version into a store, continuing from its parent if it has one."""
+    settings = _settings(arguments, "edges", "output")
+    from line_spark.pipeline.train import train
+
+    spark = session_for(settings.edges, settings.exclude_ids, catalog=bool(settings.output_table))
+    version = train(spark, settings)
+    return {
+        "version": version.name,
+        "published": Store.at(arguments.output or settings.output).latest() == version.name,
+    }
+
+
+def plan_command(arguments: argparse.Namespace) -> None:
+    """Print how `train` would run and what it would cost, without training."""
+    settings = _settings(arguments, "edges")
+    from line_spark.pipeline.train import plan
+    from line_spark.training.plan import gigabytes
+
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = replace(settings, output=settings.output or settings.work_dir or scratch)
+        job = plan(session_for(settings.edges, settings.exclude_ids), settings)
+    chosen = job.plan
+    overhead = math.ceil(chosen.task_bytes * 1.25 / 2**20)
+    print(
+        f"vertices          {job.given.layout.vertices:,}\n"
+        f"edges             {job.stash.pairs:,}\n"
+        f"samples an order  {chosen.samples:,}\n"
+        f"shards            {chosen.shards}\n"
+        f"threads           {chosen.threads}\n"
+        f"rounds            {chosen.rounds}\n"
+        f"memory a task     {gigabytes(chosen.task_bytes)}\n"
+        f"moved a round     {gigabytes(chosen.round_bytes)} written, and as much read\n"
+        f"work folder       {gigabytes(chosen.work_bytes)}\n"
+        f"spark-submit      --conf spark.executor.cores={chosen.threads} "
+        f"--conf spark.task.cpus={chosen.threads} --conf spark.executor.memoryOverhead={overhead}m"
+    )
+
+
+def infer_command(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Fit vectors for vertices that a version has not seen, leaving the version as it is."""
+    version = Store.at(arguments.model).open(arguments.model_version)
+    from line_spark.pipeline.infer import infer, settings_like
+
+    settings = settings_like(version, given_settings(arguments))
+    return infer(session_for(settings.edges, settings.exclude_ids), version, settings)

@@ -1,0 +1,95 @@
+"""Flags and TOML files, from the settings schema."""
+
+import argparse
+import difflib
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from typing import Any, NoReturn
+
+import tomli
+
+from line_spark.errors import InputError
+from line_spark.settings import Settings, flag, switch, whole
+from line_spark.storage import Location
+
+OPTIONS = {option.name: option for option in fields(Settings)}
+INPUT = [name for name, option in OPTIONS.items() if option.metadata["group"] == "Input"]
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        unknown = message.partition("unrecognized arguments: --")[2].replace("=", " ").split()
+        nearest = unknown and difflib.get_close_matches("--" + unknown[0], map(flag, OPTIONS), 1)
+        raise InputError(
+            f"{message}. "
+            + (f"Did you mean {nearest[0]}?" if nearest else f"See {self.prog} --help.")
+        )
+
+
+def add_command(
+    commands: Any, function: Callable[[argparse.Namespace], Any]
+) -> argparse.ArgumentParser:
+    """A command with the function's name and docstring."""
+    name = function.__name__.removesuffix("_command")
+    command = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
+    command.set_defaults(command=function)
+    return command
+
+
+def add_store(command: argparse.ArgumentParser) -> None:
+    command.add_argument("store", metavar="STORE")
+    command.add_argument("--version", help="else the published one")
+
+
+def count(text: str) -> int:
+    return whole(1)(text)
+
+
+def add_settings(command: argparse.ArgumentParser, names: Collection[str] = OPTIONS) -> None:
+    command.add_argument("--config", metavar="FILE.toml", help="settings; flags override them")
+    groups: dict[str, Any] = {}
+    for name in names:
+        option = OPTIONS[name]
+        title, meaning = option.metadata["group"], option.metadata["help"]
+        if title not in groups:
+            groups[title] = command.add_argument_group(title)
+        if option.metadata["parse"] is switch:
+            action = "store_true" if name.startswith("no_") else argparse.BooleanOptionalAction
+            groups[title].add_argument(flag(name), action=action, default=None, help=meaning)
+        else:
+            default = "" if option.default is None else f" (default: {option.default})"
+            groups[title].add_argument(flag(name), metavar="X", help=meaning + default)
+
+
+def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The file's settings with the flags on top."""
+    values: dict[str, Any] = {}
+    if arguments.config:
+        try:
+            values = tomli.loads(Location.of(arguments.config).read_text())
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {arguments.config}: {error}") from None
+    values = {key.replace("-", "_"): value for key, value in values.items()}
+    flags = {
+        name: value
+        for name, value in vars(arguments).items()
+        if name in OPTIONS and value is not None
+    }
+    if flags.keys() & {"weight_col", "weight_expr"}:
+        values |= {"weight_col": None, "weight_expr": None}
+    return values | flags
+
+
+def reference() -> str:
+    """The tables of docs/options.md."""
+    lines, title = [], None
+    for name, option in OPTIONS.items():
+        if option.metadata["group"] != title:
+            title = option.metadata["group"]
+            lines += ["", f"## {title}", "", "| Option | Meaning | Default |", "|---|---|---|"]
+        default = {None: "", False: "off"}.get(option.default, f"`{option.default}`")
+        lines.append(f"| `{flag(name)}` | {option.metadata['help']} | {default} |")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""How tasks are run on Spark, and how they hand arrays to one another."""

@@ -1,0 +1,60 @@
+"""Running Python functions on Spark's executors, through the DataFrame API alone."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+
+from line_spark.errors import LineError
+from line_spark.storage import Location
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Result = TypeVar("Result")
+
+
+def map_partitions(
+    frame: "DataFrame", function: Callable[[Iterator[pa.RecordBatch]], Iterator[Result]]
+) -> list[Result]:
+    """The small results that a function yields for each partition, in the partitions' order."""
+
+    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        results: list[Any]
+        try:
+            results = list(function(batches))
+        except LineError as error:  # travels as a value, so that it has no Java stack
+            results = [error]
+        pa.default_memory_pool().release_unused()
+        yield pa.record_batch({"results": [pickle.dumps(results)]})
+
+    rows = frame.mapInArrow(task, "results binary").collect()
+    results = [result for row in rows for result in pickle.loads(row.results)]
+    for result in results:
+        if isinstance(result, LineError):
+            raise result
+    return results
+
+
+@dataclass(frozen=True)
+class Crew:
+    """The executors, and the folder through which they exchange packs."""
+
+    spark: "SparkSession"
+    folder: Location
+
+    def within(self, name: str) -> "Crew":
+        return replace(self, folder=self.folder / name)
+
+    def map(self, count: int, function: Callable[..., Result], *arguments: Any) -> list[Result]:
+        """function(index, folder, *arguments) for each index below count, as one Spark task each."""
+        folder = self.folder
+
+        def each(batches: Iterator[pa.RecordBatch]) -> Iterator[Result]:
+            for batch in batches:
+                for index in batch.column(0).to_pylist():
+                    yield function(index, folder, *arguments)
+
+        return map_partitions(self.spark.range(count, numPartitions=count), each)

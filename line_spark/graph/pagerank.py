@@ -1,0 +1,53 @@
+"""Weighted PageRank, one Spark job an iteration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from line_spark.exchange.packs import read_parcel, write_pack
+from line_spark.exchange.tasks import Crew
+from line_spark.graph.parts import Column, Graph
+from line_spark.storage import Location
+
+_DAMPING = 0.85
+_TOLERANCE = 1e-3  # of the summed change; the ranks are only sampling weights
+
+
+@dataclass(frozen=True)
+class _Iterate:
+    ranks: Column
+    dangling: float  # the rank of vertices with no outgoing arc, which is shared among all
+    change: float
+
+
+def pagerank(crew: Crew, graph: Graph, tolerance: float = _TOLERANCE) -> Column:
+    """The column `rank`, which sums to one."""
+    state = None
+    while state is None or state.change > tolerance:
+        packs, dangling, change = zip(
+            *crew.map(graph.layout.parts, _iterate, graph, state), strict=True
+        )
+        for pack in state.ranks if state else []:
+            pack.delete()
+        state = _Iterate(packs, sum(dangling), sum(change))
+    return state.ranks
+
+
+def _iterate(
+    part: int, folder: Location, graph: Graph, last: _Iterate | None
+) -> tuple[Location, float, float]:
+    lists, everyone = graph.adjacency(part), graph.layout.vertices
+    outgoing = lists.total(lists.outgoing)
+    rank, change = np.full(len(outgoing), 1 / everyone), 1.0
+    if last:
+        inflow = lists.total(
+            lists.incoming * graph.layout.lookup(last.ranks, "flow", lists.neighbours)
+        )
+        rank = (1 - _DAMPING) * rank + _DAMPING * (inflow + last.dangling / everyone)
+        change = float(np.abs(rank - read_parcel(last.ranks[part])["rank"]).sum())
+    flow = rank / np.where(outgoing > 0, outgoing, np.inf)
+    return (
+        write_pack(folder, [{"rank": rank, "flow": flow}]),
+        float(rank[outgoing == 0].sum()),
+        change,
+    )

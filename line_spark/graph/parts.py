@@ -1,0 +1,113 @@
+"""The graph: equal ranges of vertices, each with every edge that touches them.
+
+A part knows its vertices' neighbours in both directions. So it can compute degrees alone, and it
+knows which other parts need its rows without being asked.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from line_spark.exchange.packs import Parcel, post, read_parcel, write_pack
+from line_spark.kernels.sparse import bounds_of, owners, pair_keys
+from line_spark.storage import Location
+
+Column = Sequence[Location]  # a pack for each part, with arrays that have a row for each vertex
+
+
+@dataclass(frozen=True)
+class Layout:
+    vertices: int
+    part_size: int
+
+    @property
+    def parts(self) -> int:
+        return -(-self.vertices // self.part_size)
+
+    def span(self, part: int) -> np.ndarray:
+        """The numbers of a part's vertices."""
+        first = part * self.part_size
+        return np.arange(first, min(first + self.part_size, self.vertices), dtype=np.int32)
+
+    def post(self, folder: Location, vertices: np.ndarray, columns: Parcel) -> Location:
+        """Send each row to the part that holds its vertex."""
+        return post(folder, vertices // self.part_size, self.parts, columns)
+
+    def lookup(self, column: Column, name: str, vertices: np.ndarray) -> np.ndarray:
+        """A number for each of these vertices. It reads the whole column, so it is for scalars."""
+        return np.concatenate([read_parcel(pack, 0, [name])[name] for pack in column])[vertices]
+
+
+@dataclass(frozen=True)
+class Adjacency:
+    """One part's lists: vertex v has the ascending neighbours[bounds[v]:bounds[v + 1]]."""
+
+    bounds: np.ndarray
+    neighbours: np.ndarray
+    outgoing: np.ndarray  # the weight of the arc to the neighbour, or zero
+    incoming: np.ndarray
+
+    @classmethod
+    def of(cls, span: np.ndarray, entries: Parcel) -> "Adjacency":
+        """From entries (vertex, neighbour, outgoing, incoming); those of one pair are added."""
+        keys = pair_keys(entries["vertex"] - span[0], entries["neighbour"])
+        order = np.argsort(keys)
+        keys = keys[order]
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        weights = [entries[name][order] for name in ("outgoing", "incoming")]
+        if len(starts) < len(keys):
+            keys, weights = keys[starts], [np.add.reduceat(each, starts) for each in weights]
+        return cls(bounds_of(keys >> 32, len(span)), keys.astype(np.int32), *weights)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        return owners(self.bounds)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """For each vertex, the sum of a value over its entries."""
+        return np.bincount(self.owners, values, len(self.bounds) - 1)
+
+    def write(self, folder: Location) -> Location:
+        names = ("bounds", "neighbours", "outgoing", "incoming")
+        return write_pack(folder, [{name: getattr(self, name) for name in names}])
+
+
+def post_arcs(
+    folder: Location,
+    layout: Layout,
+    arcs: tuple[np.ndarray, np.ndarray, np.ndarray],
+    both_ways: bool,
+) -> Location:
+    """Send arcs (sources, targets, weights) to the parts of both ends, as entries for `Adjacency`."""
+    sources, targets, weights = arcs
+    back = weights if both_ways else np.zeros_like(weights)
+    entries = {
+        "vertex": np.concatenate([sources, targets]),
+        "neighbour": np.concatenate([targets, sources]),
+        "outgoing": np.concatenate([weights, back]),
+        "incoming": np.concatenate([back, weights]),
+    }
+    return layout.post(folder, entries["vertex"], entries)
+
+
+@dataclass(frozen=True)
+class Graph:
+    layout: Layout
+    vertices: Column  # id, side, key, degree and count (of neighbours), as the user gave them
+    lists: Column
+    two_sided: bool
+    directed: bool
+    arcs: int
+    weight: float  # of all arcs
+
+    def part(self, part: int, *names: str) -> Parcel:
+        return read_parcel(self.vertices[part], 0, names)
+
+    def adjacency(self, part: int) -> Adjacency:
+        return Adjacency(**read_parcel(self.lists[part]))

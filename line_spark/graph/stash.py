@@ -1,0 +1,165 @@
+"""Writing the clean pairs to the work folder, once, and judging what was dropped."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+
+from line_spark.errors import InputError
+from line_spark.exchange.packs import join, write_pack
+from line_spark.exchange.tasks import Crew, map_partitions
+from line_spark.graph.ids import keys_of, widened
+from line_spark.inputs.clean import HEAVIEST, Fate, clean_pairs, id_type, weight_source
+from line_spark.inputs.columns import reading
+from line_spark.kernels.hashing import hashed
+from line_spark.settings import Settings
+from line_spark.storage import Location
+
+_CHUNK_PAIRS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some pairs, as places in the chunk's own list of vertices."""
+
+    pack: Location
+    vertices: int
+    pairs: int
+    weight: float
+    checksum: int
+    rows: Counter[Fate]
+    examples: dict[Fate, str]
+
+
+@dataclass(frozen=True)
+class Stash:
+    chunks: list[Chunk]
+    id_type: str
+
+    @property
+    def pairs(self) -> int:
+        return sum(chunk.pairs for chunk in self.chunks)
+
+    @property
+    def weight(self) -> float:
+        return sum(chunk.weight for chunk in self.chunks)
+
+    @property
+    def rows(self) -> Counter[Fate]:
+        return sum((chunk.rows for chunk in self.chunks), Counter())
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        return {
+            fate.name.lower(): self.rows[fate]
+            for fate in Fate
+            if fate not in (Fate.KEPT, Fate.BAD_WEIGHT)
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same pairs and weights, however they were ordered or split."""
+        return f"{self.id_type}-{self.pairs}-{sum(c.checksum for c in self.chunks) % 2**64:016x}"
+
+
+def stash_pairs(crew: Crew, rows: DataFrame, settings: Settings) -> Stash:
+    with reading(settings.edges or "the edges"):
+        task = functools.partial(_stash_partition, crew.folder, settings.bipartite)
+        stash = Stash(map_partitions(clean_pairs(rows, settings), task), id_type(rows, settings))
+    _refuse_bad_rows(stash, settings, weight_source(rows, settings).strip("`"))
+    return stash
+
+
+def _stash_partition(
+    folder: Location, bipartite: bool, batches: Iterator[pa.RecordBatch]
+) -> Iterator[Chunk]:
+    held, count = [], 0
+    for batch in batches:
+        held.append(batch)
+        count += len(batch)
+        if count >= _CHUNK_PAIRS:
+            yield _write_chunk(folder, bipartite, pa.Table.from_batches(held))
+            held, count = [], 0
+    if count:
+        yield _write_chunk(folder, bipartite, pa.Table.from_batches(held))
+
+
+def _write_chunk(folder: Location, bipartite: bool, pairs: pa.Table) -> Chunk:
+    weights, fates = pairs["weight"].to_numpy(), pairs["fate"].to_numpy()
+    fates = np.where((fates == Fate.KEPT) & np.isinf(weights), int(Fate.BAD_WEIGHT), fates)
+    kept = fates == Fate.KEPT
+    ends = [widened(pairs["src"]), widened(pairs["dst"])]
+    lists, places, offset = [], [], 0
+    for side, ids in enumerate(ends if bipartite else [pa.concat_arrays(ends)]):
+        coded = ids.dictionary_encode()
+        sides = np.full(len(coded.dictionary), side, np.int8)
+        lists.append(
+            {"id": coded.dictionary, "side": sides, "key": keys_of(coded.dictionary, side)}
+        )
+        places.append(coded.indices.fill_null(0).to_numpy() + np.int32(offset))
+        offset += len(sides)
+    vertices = join(lists)
+    sources, targets = (end[kept] for end in np.concatenate(places).reshape(2, -1))
+    linked = np.zeros(offset, bool)
+    linked[sources] = linked[targets] = True
+    weights, keys = weights[kept], vertices["key"]
+    parcel = {
+        **vertices,
+        "linked": linked,
+        "sources": sources,
+        "targets": targets,
+        "weights": weights,
+    }
+    counts = np.bincount(fates, pairs["rows"].to_numpy(), len(Fate))
+    return Chunk(
+        pack=write_pack(folder, [parcel]),
+        vertices=offset,
+        pairs=len(weights),
+        weight=float(weights.sum(dtype=np.float64)),
+        checksum=int(hashed(keys[sources], keys[targets], weights.view(np.uint32)).sum()),
+        rows=Counter({fate: int(counts[fate]) for fate in Fate}),
+        examples={fate: _example(pairs, fates == fate) for fate in Fate if fate and counts[fate]},
+    )
+
+
+def _example(pairs: pa.Table, chosen: np.ndarray) -> str:
+    row = pairs.slice(int(chosen.argmax()), 1)
+    weight = pc.divide(row["weight"], row["rows"])[0].as_py()
+    ends = f"{row['src'][0].as_py()!r} -> {row['dst'][0].as_py()!r}"
+    return ends if weight is None else f"{ends} with weight {weight:g}"
+
+
+def _refuse_bad_rows(stash: Stash, settings: Settings, weight: str) -> None:
+    rows, total = stash.rows, stash.rows.total()
+    examples = {fate: text for chunk in stash.chunks for fate, text in chunk.examples.items()}
+    if bad := rows[Fate.BAD_WEIGHT]:
+        raise InputError(
+            f"'{weight}' is negative, NaN, infinite, above {HEAVIEST:g} or not a number in {bad:,} "
+            f"of {total:,} rows, such as {examples[Fate.BAD_WEIGHT]}.\n"
+            "Mend the rows, leave them out with --where, or weigh them with --weight-expr."
+        )
+    names = {
+        Fate.NULL_SOURCE: settings.src_col,
+        Fate.NULL_TARGET: settings.dst_col,
+        Fate.NULL_WEIGHT: weight,
+    }
+    nulls = {fate: rows[fate] for fate in names if rows[fate]}
+    if sum(nulls.values()) > settings.max_null_share * total:
+        found = "; ".join(
+            f"'{names[fate]}' in {count:,}, such as {examples[fate]}"
+            for fate, count in nulls.items()
+        )
+        raise InputError(
+            f"{sum(nulls.values()) / total:.1%} of {total:,} rows have a null or empty value: {found}.\n"
+            "That is often a broken join upstream. To drop such rows, raise --max-null-share."
+        )
+    if not total:
+        raise InputError("The edge table is empty" + (" after --where." if settings.where else "."))
+    if not stash.pairs:
+        reasons = ", ".join(f"{count:,} {why}" for why, count in stash.dropped.items() if count)
+        raise InputError(f"The edge table is empty once rows are dropped: {reasons}.")

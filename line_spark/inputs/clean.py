@@ -1,0 +1,159 @@
+"""From rows to distinct weighted pairs, in one query, so that the table is read once."""
+
+import enum
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from line_spark.errors import InputError
+from line_spark.inputs.columns import column, find, quoted, require
+from line_spark.inputs.sources import read_ids
+from line_spark.settings import Settings
+
+_INTEGERS = ["tinyint", "smallint", "int", "bigint"]
+LIGHTEST, HEAVIEST = 1e-30, 1e30
+
+
+class Fate(enum.IntEnum):
+    """What becomes of a row."""
+
+    KEPT = 0
+    NULL_SOURCE = 1
+    NULL_TARGET = 2
+    NULL_WEIGHT = 3
+    ZERO_WEIGHT = 4
+    SELF_LOOP = 5
+    EXCLUDED = 6
+    LOW_DEGREE = 7
+    BAD_WEIGHT = 8
+
+
+def id_type(rows: DataFrame, settings: Settings) -> str:
+    """The Spark type that holds the ids of both columns."""
+    kinds = {}
+    for given, flag in [(settings.src_col, "--src-col"), (settings.dst_col, "--dst-col")]:
+        name = require(rows, given, flag)
+        kind = dict(rows.dtypes)[name]
+        if kind.startswith("decimal") and kind.endswith(",0)"):
+            kind = "bigint" if int(kind[8:-3]) <= 18 else "string"
+        kinds[name] = "string" if kind.startswith(("string", "varchar", "char")) else kind
+        if kinds[name] not in [*_INTEGERS, "string"]:
+            raise InputError(f"Ids must be integers or text, but the column '{name}' is {kind}.")
+    if len(kinds) == 1:
+        raise InputError(f"--src-col and --dst-col are both '{name}'.")
+    if "string" not in kinds.values():
+        return max(kinds.values(), key=_INTEGERS.index)
+    if len(set(kinds.values())) > 1 and not settings.bipartite:
+        described = " and ".join(f"'{name}' is {kind}" for name, kind in kinds.items())
+        raise InputError(
+            f"The column {described}, so they seem to be two kinds of vertex.\n"
+            "Add --bipartite if they are; if not, cast them to one type."
+        )
+    return "string"
+
+
+def weight_source(rows: DataFrame, settings: Settings) -> str:
+    """SQL for a row's weight."""
+    if settings.weight_expr:
+        return settings.weight_expr
+    if settings.weight_col:
+        return quoted(require(rows, settings.weight_col, "--weight-col"))
+    usual = find(rows, "weight")
+    return quoted(usual) if usual else "1"
+
+
+def clean_pairs(rows: DataFrame, settings: Settings) -> DataFrame:
+    """src, dst, fate, weight and rows: one line for each pair and fate.
+
+    Dropped rows stay, with their fate, so that they can be counted without a second read.
+    """
+    rows = rows.where(settings.where) if settings.where else rows
+    pairs = _judge(_standard(rows, settings), settings)
+    if not (settings.directed or settings.bipartite):
+        swap = F.col("src") > F.col("dst")
+        pairs = pairs.withColumns(
+            {
+                "src": F.when(swap, F.col("dst")).otherwise(F.col("src")),
+                "dst": F.when(swap, F.col("src")).otherwise(F.col("dst")),
+            }
+        )
+    # A sum in double of weights rounded to float does not depend on the order of the rows.
+    pairs = pairs.groupBy("src", "dst", "fate").agg(
+        F.sum(F.col("weight").cast("float")).alias("weight"), F.count("*").alias("rows")
+    )
+    if settings.min_degree > 1:
+        pairs = _drop_low_degrees(pairs, settings)
+    weight = F.col("weight")
+    transformed = {"none": weight, "log1p": F.log1p(weight), "binary": F.lit(1.0)}
+    weight = F.when(F.col("fate") == 0, transformed[settings.weight_transform]).otherwise(weight)
+    return pairs.select("src", "dst", "fate", weight.cast("float").alias("weight"), "rows")
+
+
+def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
+    kind, source = id_type(rows, settings), weight_source(rows, settings)
+
+    def end(given: str) -> Column:
+        ids = column(require(rows, given, "")).cast("string" if kind == "string" else "long")
+        return F.when(ids != "", ids) if kind == "string" else ids
+
+    ends = rows.select(
+        end(settings.src_col).alias("src"),
+        end(settings.dst_col).alias("dst"),
+        F.expr(source).alias("weight"),
+    )
+    weight_kind = dict(ends.dtypes)["weight"]
+    if not weight_kind.startswith((*_INTEGERS, "float", "double", "decimal", "string", "boolean")):
+        raise InputError(f"Weights must be numbers, but {source} is {weight_kind}.")
+    number = F.expr("try_cast(weight as double)")
+    if weight_kind == "string":
+        number = F.when(F.col("weight") != "", F.coalesce(number, F.lit(float("nan"))))
+    return ends.withColumn("weight", number)
+
+
+def _judge(rows: DataFrame, settings: Settings) -> DataFrame:
+    source, target, weight = F.col("src"), F.col("dst"), F.col("weight")
+    excluded = F.lit(False)
+    if settings.exclude_ids:
+        listed = read_ids(rows.sparkSession, settings.exclude_ids)
+        for side in ("src", "dst"):
+            mine = F.col("side").isNull() | (F.col("side") == side) | F.lit(not settings.bipartite)
+            ids = listed.where(mine).select(F.col("id").alias(f"no_{side}")).distinct()
+            rows = rows.join(ids, F.col(side).cast("string") == F.col(f"no_{side}"), "left")
+            excluded |= F.col(f"no_{side}").isNotNull()
+        # An excluded id must not even reach the work folder.
+        source, target = (F.when(F.col(f"no_{s}").isNull(), F.col(s)) for s in ("src", "dst"))
+    fate = F.lit(int(Fate.KEPT))
+    for condition, outcome in reversed(
+        [
+            (excluded, Fate.EXCLUDED),
+            (source.isNull(), Fate.NULL_SOURCE),
+            (target.isNull(), Fate.NULL_TARGET),
+            (weight.isNull(), Fate.NULL_WEIGHT),
+            (weight == 0, Fate.ZERO_WEIGHT),
+            (~weight.between(0, HEAVIEST), Fate.BAD_WEIGHT),  # Spark sorts NaN above infinity
+            (weight < LIGHTEST, Fate.ZERO_WEIGHT),
+            ((source == target) & F.lit(not settings.bipartite), Fate.SELF_LOOP),
+        ]
+    ):
+        fate = F.when(condition, int(outcome)).otherwise(fate)
+    return rows.select(
+        source.alias("src"), target.alias("dst"), "weight", fate.cast("byte").alias("fate")
+    )
+
+
+def _drop_low_degrees(pairs: DataFrame, settings: Settings) -> DataFrame:
+    """Windows, where joins would read the table twice."""
+    outgoing, kept = F.col("outgoing"), F.col("fate") == 0
+    ends = pairs.select("*", F.explode(F.array(F.lit(True), F.lit(False))).alias("outgoing"))
+    own = F.when(outgoing, F.col("src")).otherwise(F.col("dst"))
+    other = F.when(outgoing, F.col("dst")).otherwise(F.col("src"))
+    vertex = Window.partitionBy(own, outgoing & F.lit(settings.bipartite), kept)
+    ends = ends.withColumn("place", F.dense_rank().over(vertex.orderBy(other)))
+    ends = ends.withColumn("degree", F.max("place").over(vertex))
+    pairs = ends.groupBy("src", "dst", "fate", "weight", "rows").agg(
+        F.min("degree").alias("degree")
+    )
+    low = kept & (F.col("degree") < settings.min_degree)
+    return pairs.withColumn(
+        "fate", F.when(low, int(Fate.LOW_DEGREE)).otherwise(F.col("fate")).cast("byte")
+    )

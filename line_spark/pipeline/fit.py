@@ -1,0 +1,63 @@
+"""Training and finishing each order of a prepared graph."""
+
+from line_spark.exchange.tasks import Crew
+from line_spark.graph.pagerank import pagerank
+from line_spark.pipeline import checkpoints
+from line_spark.pipeline.prepare import Prepared
+from line_spark.pipeline.progress import Stopwatch, logged
+from line_spark.settings import Settings
+from line_spark.store.runs import Run
+from line_spark.store.space import Space
+from line_spark.training import refresh
+from line_spark.training.model import Model, Start
+from line_spark.training.rounds import Training, run_rounds
+from line_spark.training.shards import Objective, build_shards
+from line_spark.vectors.finish import Half, align, choose_space, finish
+from line_spark.vectors.survey import survey
+
+
+def train_order(
+    crew: Crew, run: Run, job: Prepared, settings: Settings, order: int, watch: Stopwatch
+) -> Model:
+    plan, changes, passing = job.plan, job.changes, crew.within(f"graph/order-{order}")
+    start, state = (
+        Start(job.given.layout, order, settings.dim, settings.seed),
+        checkpoints.load(run, order),
+    )
+    if state and state.rounds == plan.rounds:
+        return Model(start, state)
+    ranks = None
+    if order == 2 and settings.prestige == "pagerank":
+        with watch("pagerank"):
+            ranks = pagerank(passing, job.trained)
+    with watch("shard"):
+        objective = Objective(
+            job.trained, order, settings, ranks, changes.vertices if changes else None
+        )
+        shards = build_shards(passing, objective, plan)
+    rate, given, generation = settings.learning_rate, None, 0
+    if changes:
+        generation = changes.parent.manifest["generation"] + 1
+        rate *= max(refresh.RATE_SHARE, changes.restarted / job.given.layout.vertices)
+        if not state:
+            with watch("inherit"):
+                given = refresh.inherit(passing, job.given, changes, start)
+    training = Training(shards, start, given, plan, settings, rate, generation)
+    later_rounds = plan.rounds * (max(settings.orders) - order)
+    with watch("train"):
+        states = run_rounds(crew.within("rounds"), training, state)
+        for state in logged(states, order, plan, state.rounds if state else 0, later_rounds):  # noqa: B020
+            checkpoints.save(run, order, state)
+    passing.folder.delete()
+    assert state
+    return Model(start, state)
+
+
+def finish_order(crew: Crew, job: Prepared, settings: Settings, model: Model) -> Half:
+    order, changes, before = model.start.order, job.changes, None
+    if changes and changes.parent.settings.smooth != "off":
+        before = Space.from_json(changes.parent.space_file.read_json()[str(order)])
+    seen = survey(crew, job.given, model)
+    half = finish(crew, Half(job.given, model, seen, choose_space(settings, order, seen, before)))
+    first = settings.orders.index(order) * settings.dim
+    return align(crew, half, changes, slice(first, first + settings.dim)) if changes else half

@@ -1,0 +1,1 @@
+"""Shards, and the rounds in which they are trained and merged."""

@@ -1,0 +1,81 @@
+"""One order's model, as it lies in the work folder between rounds. No process holds all of it.
+
+Each shard keeps its private rows, and each range keeps the float32 truth of its shared rows, with
+a coded copy for every shard that holds some.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from line_spark.exchange.packs import Parcel, read_parcel
+from line_spark.graph.parts import Column, Layout
+from line_spark.kernels.hashing import fill_uniform, stream
+from line_spark.kernels.simd import padded
+from line_spark.storage import Location
+from line_spark.training.shards import range_rows
+
+
+@dataclass(frozen=True)
+class Start:
+    """The cold start of an order's rows."""
+
+    layout: Layout
+    order: int
+    dim: int
+    seed: int
+
+    def random(self, index: int, places: np.ndarray, out: np.ndarray) -> None:
+        """Write the cold start of these rows of a range into zeros. Contexts stay zero."""
+        if index < self.layout.parts:
+            rows = range_rows(self.layout, index)[places]
+            fill_uniform(out, rows, self.dim, stream(self.seed, self.order))
+
+    def rows(self, index: int, places: np.ndarray, given: Column | None = None) -> np.ndarray:
+        """Padded rows of a range; in a refresh, as given for each range."""
+        out = np.zeros((len(places), padded(self.dim)), np.float32)
+        if given:
+            out[:, : self.dim] = read_parcel(given[index])["rows"][places]
+        else:
+            self.random(index, places, out)
+        return out
+
+
+@dataclass(frozen=True)
+class State:
+    """The packs that hold a model after some rounds."""
+
+    rounds: int
+    private: list[Location]  # for each shard, a parcel for each range: places and rows
+    merged: list[Location | None]  # for each range: its own parcel, then one for each shard
+    losses: list[float]
+    curve: list[float]  # the loss at finer steps
+
+    def packs(self) -> list[Location]:
+        return [pack for pack in (*self.private, *self.merged) if pack]
+
+
+@dataclass(frozen=True)
+class Model:
+    start: Start
+    state: State
+
+    def range(self, index: int) -> np.ndarray:
+        """A range's rows, gathered from their holders; zero for a row that nobody held."""
+        pieces: list[Parcel] = [read_parcel(pack, index) for pack in self.state.private]
+        if merged := self.state.merged[index]:
+            pieces.append(read_parcel(merged, 0, ["places", "rows"]))
+        count, dim = len(range_rows(self.start.layout, index)), self.start.dim
+        if len(pieces[0]["places"]) == count:
+            return np.ascontiguousarray(pieces[0]["rows"][:, :dim])
+        rows = np.zeros((count, dim), np.float32)
+        for piece in pieces:
+            rows[piece["places"]] = piece["rows"][:, :dim]
+        return rows
+
+    def vectors(self, part: int) -> np.ndarray:
+        return self.range(part)
+
+    def contexts(self, part: int) -> np.ndarray:
+        """In first order, the vectors themselves."""
+        return self.range((self.start.order - 1) * self.start.layout.parts + part)

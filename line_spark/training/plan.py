@@ -1,0 +1,147 @@
+"""Choosing samples, shards, threads and rounds, and predicting what they cost."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from line_spark.errors import InputError
+from line_spark.exchange.session import Cluster
+from line_spark.kernels.simd import padded
+from line_spark.settings import Settings
+
+_PROCESS_BYTES = 330 * 2**20  # Python with numpy, Arrow, pandas and numba
+_ALIAS_BYTES = 20
+_BUILD_BYTES = 110  # for each arc, while a shard or a part is being built
+_LIST_BYTES = 12
+_SAMPLES_WORTH_A_SHARD = 250_000_000
+_VERTICES_WORTH_A_THREAD = 1000
+_SAMPLES_A_CHECKPOINT = 500_000_000  # for each thread
+_MOST_SHARDS = 4096
+
+
+@dataclass(frozen=True)
+class Size:
+    """What the plan needs to know of a graph."""
+
+    vertices: int
+    arcs: int
+    parts: int
+    degrees: dict[int, int]  # vertices by their number of neighbours
+
+
+@dataclass(frozen=True)
+class Plan:
+    samples: int
+    shards: int
+    threads: int
+    rounds: int
+    task_bytes: int
+    round_bytes: int  # written in a round, and read in the next
+    work_bytes: int
+
+
+def cold_samples(size: Size, settings: Settings) -> int:
+    """Enough for each vertex to settle, and then more for each arc.
+
+    Small graphs get a floor, and ranking links keeps gaining after classification has stopped.
+    """
+    per_vertex = 500 + 150 * min(size.arcs / size.vertices, 100)
+    samples = max(
+        size.vertices * per_vertex, 10 * size.arcs, min(10_000_000, 20_000 * size.vertices)
+    )
+    return round(samples * (2 if settings.links else 1))
+
+
+def make_plan(size: Size, settings: Settings, cluster: Cluster, samples: int) -> Plan:
+    fewest = next((n for n in range(1, _MOST_SHARDS) if _fits(size, settings, cluster, n)), None)
+    shards = settings.shards or fewest or _MOST_SHARDS
+    if not settings.shards and not cluster.local:
+        slots = max(1, cluster.cores // cluster.task_cpus)
+        shards = max(shards, min(slots, samples // _SAMPLES_WORTH_A_SHARD))
+        if shards > slots:
+            shards = min(_MOST_SHARDS, -(-shards // slots) * slots)  # whole waves of tasks
+    task_bytes = _task_bytes(size, settings, shards)
+    if not _fits(size, settings, cluster, shards):
+        raise InputError(
+            f"With {shards} shard(s) a task needs {gigabytes(task_bytes)}, but it has "
+            f"{gigabytes(_budget(settings, cluster, shards))}.\n"
+            + (f"Use --shards {fewest} or more, or raise" if fewest else "Lower --dim, or raise")
+            + " --task-memory together with spark.executor.memoryOverhead."
+        )
+    cores = cluster.cores // _at_once(cluster, shards) if cluster.local else cluster.task_cpus
+    threads = settings.threads or max(1, min(cores, 128, size.vertices // _VERTICES_WORTH_A_THREAD))
+    rounds = -(-samples // (_SAMPLES_A_CHECKPOINT * threads * shards))
+    if shards > 1:
+        rounds = max(rounds, min(round(12 * math.log2(shards)), 64))
+    rounds = min(settings.rounds or rounds, samples)
+    moved = max(_round_bytes(size, settings, shards, order) for order in settings.orders)
+    return Plan(
+        samples,
+        shards,
+        threads,
+        rounds,
+        task_bytes,
+        moved,
+        _work_bytes(size, settings, shards, rounds),
+    )
+
+
+def gigabytes(count: float) -> str:
+    return f"{count / 2**30:.2f} GB"
+
+
+def _at_once(cluster: Cluster, shards: int) -> int:
+    return max(1, min(shards, cluster.cores // cluster.task_cpus))
+
+
+def _budget(settings: Settings, cluster: Cluster, shards: int) -> int:
+    return settings.task_memory or cluster.memory // (
+        _at_once(cluster, shards) if cluster.local else 1
+    )
+
+
+def _fits(size: Size, settings: Settings, cluster: Cluster, shards: int) -> bool:
+    return _task_bytes(size, settings, shards) <= _budget(settings, cluster, shards)
+
+
+def _rows(size: Size, shards: int, order: int) -> tuple[float, float]:
+    """The expected private and shared rows of a shard. Each arc into a vertex may bring it in."""
+    if shards == 1:
+        return order * size.vertices, 0
+    degrees, often = np.array(list(size.degrees.items()), float).T
+    arcs = degrees * size.arcs / (degrees @ often) + (order == 1)
+    shared = float((1 - (1 - 1 / shards) ** arcs) @ often)
+    return (order - 1) * size.vertices / shards, shared
+
+
+def _task_bytes(size: Size, settings: Settings, shards: int) -> int:
+    """The largest of training a shard, building one, and working on a part."""
+    width, code = 4 * padded(settings.dim), settings.dim + 1
+    private, shared = _rows(size, shards, max(settings.orders))
+    part_rows, part_arcs = size.vertices / size.parts, size.arcs / size.parts
+    arcs = size.arcs / shards
+    training = (private + shared) * width + shared * (code + _ALIAS_BYTES) + arcs * _ALIAS_BYTES
+    training += private / size.parts * width
+    finishing = part_rows * width * (2 + 2 * len(settings.orders)) + part_arcs * _LIST_BYTES * 2
+    return round(
+        _PROCESS_BYTES + max(training, arcs * _BUILD_BYTES, finishing, part_arcs * _BUILD_BYTES)
+    )
+
+
+def _round_bytes(size: Size, settings: Settings, shards: int, order: int) -> int:
+    width, (private, shared) = 4 * padded(settings.dim), _rows(size, shards, order)
+    merged = size.vertices * width if shared else 0
+    return round(shards * (private * width + 2 * shared * (settings.dim + 1)) + merged)
+
+
+def _work_bytes(size: Size, settings: Settings, shards: int, rounds: int) -> int:
+    """A round is deleted only once the next is safe, so two exist at the peak."""
+    width, last = 4 * padded(settings.dim), max(settings.orders)
+    _, shared = _rows(size, shards, last)
+    kept = last * size.vertices * width + shards * shared * (settings.dim + 1)
+    finished = size.vertices * width * (len(settings.orders) - 1)
+    graph = size.arcs * (_LIST_BYTES + _ALIAS_BYTES) + size.vertices * 40 + shards * shared * 24
+    return round(
+        graph + finished + _round_bytes(size, settings, shards, last) + (kept if rounds > 1 else 0)
+    )

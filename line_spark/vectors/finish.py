@@ -1,0 +1,108 @@
+"""Finishing one order's vectors: centre, fill the untrained, smooth, and align to the parent."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from line_spark.exchange.packs import read_parcel, write_pack
+from line_spark.exchange.tasks import Crew
+from line_spark.graph.neighbours import neighbour_means, send_rows
+from line_spark.graph.parts import Column, Graph
+from line_spark.kernels.sparse import unit
+from line_spark.settings import Settings
+from line_spark.storage import Location
+from line_spark.store.space import Space, blend
+from line_spark.training.model import Model
+from line_spark.training.refresh import Changes
+from line_spark.vectors.survey import Survey
+
+_MOST_FILLS = 8
+_LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
+_FIRST_ORDER_STEPS = 3
+_LIKENESS_FOR_STEPS = (0.15, 0.35)  # second order takes a step for each that it reaches
+
+
+@dataclass(frozen=True)
+class Half:
+    """One order's vectors. The last exchange is applied on reading, which saves a pass."""
+
+    graph: Graph
+    model: Model
+    survey: Survey
+    space: Space
+    saved: Column | None = None
+    mail: Column | None = None
+    smooth: bool = False
+
+    def raw(self, part: int) -> np.ndarray:
+        """The trained vectors; zero for a vertex that training never moved."""
+        rows = self.model.vectors(part)
+        if self.survey.untrained:
+            return rows * read_parcel(self.survey.trained[part])["trained"][:, None]
+        return rows
+
+    def rows(self, part: int) -> np.ndarray:
+        if self.saved and self.mail:
+            means = neighbour_means(self.graph, part, self.graph.adjacency(part), self.mail)
+            return blend(read_parcel(self.saved[part])["rows"], means, self.smooth)
+        return self.space.centred(self.raw(part), self.graph.part(part, "side")["side"])
+
+    def published(self, part: int) -> np.ndarray:
+        rows = self.rows(part)
+        # A vertex with no trained one within reach gets the average direction.
+        average = self.survey.centre.sum(axis=0, keepdims=True)
+        rows[~rows.any(axis=1)] = unit(average if average.any() else average + 1)
+        return self.space.rotated(rows)
+
+
+def choose_space(settings: Settings, order: int, survey: Survey, before: Space | None) -> Space:
+    """Second order is smoothed only as far as neighbours are alike, which spares roles."""
+    if settings.smooth == "off":
+        return Space(np.zeros_like(survey.centre), 0)
+    spread = 1 - (survey.centre**2).sum(axis=1, keepdims=True)
+    centre = survey.centre * (spread > _LEAST_SPREAD_TO_CENTRE)
+    if before:
+        return Space(centre, before.smoothing)
+    if order == 1:
+        return Space(centre, _FIRST_ORDER_STEPS * (survey.likeness > 0))
+    steps = sum(survey.likeness >= least for least in _LIKENESS_FOR_STEPS)
+    return Space(centre, 0 if settings.bipartite else steps)
+
+
+def finish(crew: Crew, half: Half) -> Half:
+    missing = half.survey.untrained + 1
+    for _ in range(_MOST_FILLS if half.survey.untrained else 0):
+        half, left = _exchange(crew, half, smooth=False)
+        if left in (0, missing):
+            break
+        missing = left
+    for _ in range(half.space.smoothing):
+        half, _ = _exchange(crew, half, smooth=True)
+    return half
+
+
+def _exchange(crew: Crew, half: Half, smooth: bool) -> tuple[Half, int]:
+    saved, mail, missing = zip(*crew.map(half.graph.layout.parts, _send, half), strict=True)
+    for pack in (*(half.saved or ()), *(half.mail or ())):
+        pack.delete()
+    return replace(half, saved=saved, mail=mail, smooth=smooth), sum(missing)
+
+
+def _send(part: int, folder: Location, half: Half) -> tuple[Location, Location, int]:
+    rows = half.rows(part)
+    mail = send_rows(folder, half.graph, half.graph.adjacency(part), rows)
+    return write_pack(folder, [{"rows": rows}]), mail, int((~rows.any(axis=1)).sum())
+
+
+def align(crew: Crew, half: Half, changes: Changes, columns: slice) -> Half:
+    """Orthogonal Procrustes, onto these columns of the parent's vectors."""
+    products = np.sum(crew.map(half.graph.layout.parts, _products, half, changes, columns), axis=0)
+    # The small identity leaves alone the directions that too few vertices pin down.
+    left, _, right = np.linalg.svd(products + 1e-3 * np.eye(len(products)))
+    return replace(half, space=replace(half.space, rotation=(left @ right).astype(np.float32)))
+
+
+def _products(part: int, _: Location, half: Half, changes: Changes, columns: slice) -> np.ndarray:
+    before = read_parcel(changes.vertices[part])
+    kept = ~before["restarted"]
+    return (half.rows(part)[kept].T @ before["vector"][kept, columns]).astype(float)
