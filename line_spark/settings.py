@@ -160,7 +160,7 @@ class Settings:
     weight_decay: float | None = _model(
         None,
         real(0, 1),
-        "shrinks the two rows of each sample; else 0.03, or 0 with --smooth off and no link vectors",
+        "shrinks the two rows of each sample; else 0.02, 0.03 with link vectors, or 0 with --smooth off",
     )
     samples: int | None = _model(
         None,
@@ -223,7 +223,7 @@ class Settings:
         "the factor by which vertices, edges or total weight may differ from the parent's",
     )
     min_auc: float = _gate(
-        0.6, real(0, 1), "how often an edge must score above a non-edge of like degree"
+        0.55, real(0, 1), "how often an edge must score above a non-edge of like degree"
     )
     min_spread: float = _gate(
         0.001, real(0, 1), "the variance of the unit vectors below which they have collapsed"
@@ -268,7 +268,7 @@ class Settings:
     def decay(self) -> float:
         if self.weight_decay is not None:
             return self.weight_decay
-        return 0.03 if self.links or self.smooth != "off" else 0.0
+        return 0.03 if self.links else 0.02 if self.smooth != "off" else 0.0
 
 
 def flag(name: str) -> str:

@@ -48,6 +48,12 @@ class Location:
         return posixpath.join(root, self.relative).rstrip("/")
 
     @property
+    def address(self) -> str:
+        """The address, with any secrets."""
+        root, mark, query = self.root.partition("?") if "://" in self.root else (self.root, "", "")
+        return posixpath.join(root, self.relative).rstrip("/") + mark + query
+
+    @property
     def name(self) -> str:
         return posixpath.basename(self.path)
 
@@ -111,11 +117,17 @@ class Location:
 
     def _sibling(self, name: str) -> "Location":
         if self.relative:
-            return Location(self.root, posixpath.join(posixpath.dirname(self.relative), name))
-        address, mark, query = (
-            self.root.partition("?") if "://" in self.root else (self.root, "", "")
-        )
-        return Location(posixpath.dirname(address) + mark + query, name)
+            return Location(self.root, posixpath.dirname(self.relative)) / name
+        return Location("".join(self.root.rsplit(f"/{self.name}", 1)) or "/", name)
+
+    def copy_to(self, other: "Location") -> None:
+        """Copy this file, or this folder and all in it."""
+        if self.info().type == fs.FileType.Directory:
+            for child in self.children():
+                child.copy_to(other / child.name)
+        else:
+            with self.reader() as source, other.writer() as sink:
+                sink.upload(source)
 
     def read_text(self) -> str:
         with self.reader() as stream:

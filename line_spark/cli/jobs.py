@@ -51,7 +51,7 @@ def train_command(arguments: argparse.Namespace) -> dict[str, Any]:
     version = train(spark, settings)
     return {
         "version": version.name,
-        "published": Store.at(arguments.output or settings.output).latest() == version.name,
+        "published": Store.at(str(settings.output)).latest() == version.name,
     }
 
 

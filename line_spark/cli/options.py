@@ -9,11 +9,14 @@ from typing import Any, NoReturn
 import tomli
 
 from line_spark.errors import InputError
-from line_spark.settings import Settings, flag, switch, whole
+from line_spark.settings import Settings, flag, real, switch, whole
 from line_spark.storage import Location
 
 OPTIONS = {option.name: option for option in fields(Settings)}
 INPUT = [name for name, option in OPTIONS.items() if option.metadata["group"] == "Input"]
+_ABOUT = """These are the options of `line-spark train`, `line-spark plan` and `jobs/train_line.py`.
+`--config FILE.toml` takes them as keys (`weight_col = "amount"`), and flags override the file.
+In Python they are in camel case (`LINE(weightCol="amount")`). `make docs` writes this page."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -46,6 +49,10 @@ def add_store(command: argparse.ArgumentParser) -> None:
 
 def count(text: str) -> int:
     return whole(1)(text)
+
+
+def share(text: str) -> float:
+    return real(0.001, 0.999)(text)
 
 
 def add_settings(command: argparse.ArgumentParser, names: Collection[str] = OPTIONS) -> None:
@@ -84,12 +91,18 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def reference() -> str:
-    """The tables of docs/options.md."""
-    lines, title = [], None
+    """docs/options.md."""
+    lines, title = ["# Options", "", _ABOUT], None
     for name, option in OPTIONS.items():
         if option.metadata["group"] != title:
             title = option.metadata["group"]
             lines += ["", f"## {title}", "", "| Option | Meaning | Default |", "|---|---|---|"]
-        default = {None: "", False: "off"}.get(option.default, f"`{option.default}`")
+        default = (
+            ""
+            if option.default is None
+            else "off"
+            if option.default is False
+            else f"`{option.default}`"
+        )
         lines.append(f"| `{flag(name)}` | {option.metadata['help']} | {default} |")
     return "\n".join(lines) + "\n"

@@ -1,6 +1,7 @@
 """The Spark session, and what can be learned of the cluster behind it."""
 
 import contextlib
+import logging
 import os
 import re
 import shutil
@@ -32,6 +33,9 @@ class Cluster:
 def start_session(catalog: bool = False) -> SparkSession:
     """The session of spark-submit or SPARK_REMOTE, or else a local one."""
     builder = SparkSession.builder.appName("line-spark")
+    # Failures reach us as exceptions; Spark's own logs of them are pages of Java stack.
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True
     if "SPARK_REMOTE" in os.environ:
         return builder.getOrCreate()
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
@@ -42,9 +46,9 @@ def start_session(catalog: bool = False) -> SparkSession:
         builder = builder.config("spark.driver.memory", "2g").config("spark.ui.enabled", "false")
     if catalog:
         builder = builder.enableHiveSupport()
-    builder = builder.config("spark.log.level", "ERROR").config(
-        "spark.ui.showConsoleProgress", "false"
-    )
+    builder = builder.config(
+        "spark.log.level", os.environ.get("LINE_SPARK_LOG_LEVEL", "FATAL")
+    ).config("spark.ui.showConsoleProgress", "false")
     return builder.config(_ARROW_BATCH, "100000").getOrCreate()
 
 
@@ -61,7 +65,7 @@ def describe(spark: SparkSession) -> Cluster:
     )
     cores = int(setting("spark.cores.max", str(int(executors) * executor_cores)))
     with contextlib.suppress(PySparkException):  # Spark Connect has no SparkContext
-        if re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master):
+        if re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)):
             memory = psutil.virtual_memory().total * 2 // 3
             return Cluster(True, spark.sparkContext.defaultParallelism, task_cpus, memory)
         cores = max(cores, spark.sparkContext.defaultParallelism)

@@ -37,8 +37,6 @@ def fetch_known(version: Version, table: str, columns: Sequence[str], vertices: 
 
 
 def _values(name: str, column: pa.ChunkedArray) -> np.ndarray:
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return column.to_numpy()
     return as_matrix(column, _DTYPES.get(name, np.float32))
 
 

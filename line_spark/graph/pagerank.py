@@ -20,15 +20,16 @@ class _Iterate:
     change: float
 
 
-def pagerank(crew: Crew, graph: Graph, tolerance: float = _TOLERANCE) -> Column:
+def pagerank(crew: Crew, graph: Graph) -> Column:
     """The column `rank`, which sums to one."""
-    state = None
-    while state is None or state.change > tolerance:
+    state: _Iterate | None = None
+    while state is None or state.change > _TOLERANCE:
         packs, dangling, change = zip(
             *crew.map(graph.layout.parts, _iterate, graph, state), strict=True
         )
-        for pack in state.ranks if state else []:
-            pack.delete()
+        if state:
+            for pack in state.ranks:
+                pack.delete()
         state = _Iterate(packs, sum(dangling), sum(change))
     return state.ranks
 

@@ -89,18 +89,35 @@ def clean_pairs(rows: DataFrame, settings: Settings) -> DataFrame:
     return pairs.select("src", "dst", "fate", weight.cast("float").alias("weight"), "rows")
 
 
-def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
-    kind, source = id_type(rows, settings), weight_source(rows, settings)
+def standard_ends(rows: DataFrame, settings: Settings) -> tuple[Column, Column]:
+    """The two id columns in one type, with empty text as null."""
+    is_text = id_type(rows, settings) == "string"
 
     def end(given: str) -> Column:
-        ids = column(require(rows, given, "")).cast("string" if kind == "string" else "long")
-        return F.when(ids != "", ids) if kind == "string" else ids
+        ids = column(require(rows, given, "")).cast("string" if is_text else "long")
+        return F.when(ids != "", ids) if is_text else ids
 
-    ends = rows.select(
-        end(settings.src_col).alias("src"),
-        end(settings.dst_col).alias("dst"),
-        F.expr(source).alias("weight"),
+    return end(settings.src_col), end(settings.dst_col)
+
+
+def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
+    """The kept pairs as `src` and `dst` in text; both ways round if they have no direction."""
+    pairs = clean_pairs(rows, settings).where(F.col("fate") == int(Fate.KEPT))
+    ways = (
+        [("src", "dst")]
+        if settings.directed or settings.bipartite
+        else [("src", "dst"), ("dst", "src")]
     )
+    arcs = [
+        F.struct(F.col(a).cast("string").alias("src"), F.col(b).cast("string").alias("dst"))
+        for a, b in ways
+    ]
+    return pairs.select(F.inline(F.array(*arcs)))
+
+
+def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
+    (first, second), source = standard_ends(rows, settings), weight_source(rows, settings)
+    ends = rows.select(first.alias("src"), second.alias("dst"), F.expr(source).alias("weight"))
     weight_kind = dict(ends.dtypes)["weight"]
     if not weight_kind.startswith((*_INTEGERS, "float", "double", "decimal", "string", "boolean")):
         raise InputError(f"Weights must be numbers, but {source} is {weight_kind}.")

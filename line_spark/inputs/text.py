@@ -51,7 +51,9 @@ def read_delimited(text: DataFrame, settings: Settings) -> DataFrame:
         )
         return cell.isNull() | (cell == "") | (cell.rlike(_INTEGER) & small)
 
-    broken = (extra != "") | cells[max(ends, default=0)].isNull() & ~line.contains(layout.delimiter)
+    # An empty cell between delimiters is a null; between spaces it cannot be told from a lost one.
+    short = cells[-1].isNull() if layout.delimiter == " " else ~line.contains(layout.delimiter)
+    broken = (extra != "") | short
     survey = rows.agg(
         F.min(F.when(broken, line)),
         F.min(F.when(line.rlike("[\ufffd\0]"), line)),

@@ -51,22 +51,22 @@ def _pair_up(table: np.ndarray, mass: np.ndarray) -> None:
 
 
 @jit
-def draw(table: np.ndarray, cursor: np.ndarray, run: int, out: np.ndarray) -> None:
-    """Fill out (n, 2) with the next draws of a stream, whose state is the uint64 cursor[0].
+def draw(table: np.ndarray, key: np.uint64, run: int, out: np.ndarray) -> None:
+    """Fill out (n, 2) with draws from the stream `key`.
 
-    Records are visited `run` at a time, from starts a golden-ratio step apart, which covers them
-    more evenly than chance does. A run mostly has one source, whose row then stays in the cache;
-    its draws are placed _WAYS apart so that they meet different negatives.
+    Records are visited `run` at a time, from random starts. A run mostly has one source, whose row
+    then stays in the cache; its draws are placed _WAYS apart so that they meet different negatives.
     """
     size = np.uint64(len(table))
-    point = cursor[0]
+    counter = key
     for first in range(0, len(out), run * _WAYS):
         for way in range(first, min(first + _WAYS, len(out))):
-            point += GOLDEN
-            ahead = np.intp(_scaled(point + _AHEAD * GOLDEN, size)) * RECORD
+            counter += GOLDEN
+            point = mix(counter)
+            ahead = np.intp(_scaled(mix(counter + _AHEAD * GOLDEN), size)) * RECORD
             for word in range(0, run * RECORD + _WORDS_IN_LINE - 1, _WORDS_IN_LINE):
                 prefetch(table, ahead + word)
-            record, coin = np.intp(_scaled(point, size)), mix(point)
+            record, coin = int(np.intp(_scaled(point, size))), mix(point)
             for at in range(way, min(first + run * _WAYS, len(out)), _WAYS):
                 coin = coin * _MULTIPLIER + GOLDEN
                 word = record * RECORD
@@ -74,7 +74,6 @@ def draw(table: np.ndarray, cursor: np.ndarray, run: int, out: np.ndarray) -> No
                 out[np.uint64(at), 0] = item(table, word)
                 out[np.uint64(at), 1] = item(table, word + 1)
                 record = record + 1 if record + 1 < len(table) else 0
-    cursor[0] = point
 
 
 @register_jitable

@@ -31,7 +31,7 @@ def slots_by_blocks(threads: int) -> np.ndarray:
 
 
 @register_jitable
-def _block(row: int, key: np.uint64, blocks: int) -> int:
+def _block(row: int, key: np.uint64, blocks: int) -> np.intp:
     value = (np.uint64(row) ^ key) * GOLDEN
     value = (value ^ (value >> _HALF)) * GOLDEN
     return np.intp((value >> _HALF) * np.uint64(blocks) >> _HALF)

@@ -32,7 +32,15 @@ def hashed(*columns: Any) -> np.ndarray:
 
 def stream(*names: int) -> np.uint64:
     """The key of the random stream with these names."""
-    return np.uint64(hashed(*names)[0])
+    return np.uint64(_chain(np.array(names, np.uint64)))
+
+
+@jit
+def _chain(names: np.ndarray) -> np.uint64:
+    key = np.uint64(0)
+    for name in names:
+        key = mix(key ^ name)
+    return key
 
 
 @jit

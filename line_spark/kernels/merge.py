@@ -40,6 +40,12 @@ def encode(rows: np.ndarray, codes: np.ndarray) -> None:
         _encode_row(rows[at], codes[at])
 
 
+def encoded(rows: np.ndarray) -> np.ndarray:
+    codes = empty_codes(*rows.shape)
+    encode(rows, codes)
+    return codes
+
+
 @jit
 def decode(codes: np.ndarray, rows: np.ndarray) -> None:
     for at in range(len(codes)):

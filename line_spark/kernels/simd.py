@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 16
 _MOST_VECTORS = 8
@@ -21,6 +21,7 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 
 Lowered = tuple[Any, Any]
+intrinsic: Any = extending.intrinsic  # its own annotations count the typing context as an argument
 
 
 def padded(dim: int) -> int:

@@ -10,13 +10,14 @@ import numpy as np
 
 from line_spark.kernels import blocks, merge, sgd
 from line_spark.kernels.alias import draw
-from line_spark.kernels.hashing import hashed, stream
+from line_spark.kernels.hashing import stream
 from line_spark.kernels.jit import jit
 from line_spark.kernels.sampling import Sampler, copies_of_hot_row
 
 _CACHED_ROWS = 2**18  # more than this, and memory is the limit: see _Team
 _LEAST_RATE = 1e-4  # of the starting rate, as in the original
 _FEWEST_SWEEPS = 256  # in a whole run; each hashes the blocks anew and lowers the rate
+_SHORTEST_SWEEP = 128
 _LONGEST_SWEEP = 2**19  # samples for each thread
 
 
@@ -59,7 +60,7 @@ def train(
         round(_FEWEST_SWEEPS * (after - before)),
         -(-stint.samples // (_LONGEST_SWEEP * stint.threads)),
     )
-    sweeps = min(sweeps, max(1, stint.samples // sgd.BATCH))
+    sweeps = min(sweeps, max(1, stint.samples // _SHORTEST_SWEEP))
     copies = _HotCopies(model, hot, stint.threads)
     losses = []
     with ThreadPoolExecutor(stint.threads) as pool:
@@ -71,7 +72,10 @@ def train(
             rate = stint.learning_rate * max(1 - done, _LEAST_RATE)
             target_rate = 0.0 if stint.frozen_targets else rate
             step = sgd.Step(
-                *np.array([rate, target_rate, stint.weight_decay], np.float32), team.sharing
+                np.float32(rate),
+                np.float32(target_rate),
+                np.float32(stint.weight_decay),
+                team.sharing,
             )
             copies.spread()
             loss = np.zeros(2)
@@ -103,8 +107,7 @@ class _HotCopies:
     def merge(self) -> None:
         if not len(self.hot):
             return
-        codes = merge.empty_codes(*self.rows.shape)
-        merge.encode(self.rows - self.model[self.originals], codes)
+        codes = merge.encoded(self.rows - self.model[self.originals])
         merged = self.model[self.hot]
         row_of = np.repeat(np.arange(len(merged), dtype=np.int32), self.each)
         merge.merge_changes(merged, codes, row_of, np.array([0, len(codes)]))
@@ -131,8 +134,6 @@ class _Team:
         self.run, self.sharing = (
             (16, 2 * sgd.BATCH) if len(model) > _CACHED_ROWS else (1, sgd.BATCH)
         )
-        streams = np.arange(len(samplers) * self.threads * 2)
-        self.cursors = hashed(*stint.key, streams).reshape(len(samplers), self.threads, 2, 1)
         self.map = pool.map if self.threads > 1 else map
         self.owned = blocks.tournament(self.threads)
         self.slots = blocks.slots_by_blocks(self.threads)
@@ -155,7 +156,7 @@ class _Team:
 
     def _draw(self, group: int, layout: np.uint64, thread: int, count: int) -> list[np.ndarray]:
         drawn, by_slot = self.buffers[thread, :, :count]
-        draw(self.samplers[group].arcs, self.cursors[group, thread, 0], self.run, drawn)
+        draw(self.samplers[group].arcs, stream(int(layout), thread), self.run, drawn)
         if self.threads == 1:
             return [drawn]
         return np.split(by_slot, blocks.sort_into_slots(drawn, self.slots, layout, by_slot)[1:-1])
@@ -174,7 +175,7 @@ class _Team:
             return 0.0, 0
         sets = -(-len(pairs) // self.sharing)
         candidates = np.empty((sets * self.negatives * self.threads, 2), np.uint32)
-        draw(self.samplers[group].negatives, self.cursors[group, thread, 1], 1, candidates)
+        draw(self.samplers[group].negatives, stream(int(layout), thread, turn), 1, candidates)
         usable = blocks.keep_owned(
             candidates[:, 0], self.owned[turn, thread], len(self.slots), layout
         )

@@ -11,7 +11,7 @@ from line_spark.training.plan import Plan
 
 def save(run: Run, order: int, state: State) -> None:
     def name(pack: Location | None) -> str | None:
-        return pack and pack.relative.removeprefix(run.work_root.relative).lstrip("/")
+        return pack.relative.removeprefix(run.work_root.relative).lstrip("/") if pack else None
 
     saved = vars(state) | {key: [*map(name, getattr(state, key))] for key in ("private", "merged")}
     run.note(checkpoints=run.record["checkpoints"] | {str(order): saved})

@@ -112,7 +112,7 @@ def runs_of(store: Store) -> list[Run]:
 def running(store: Store, work_dir: str | None) -> Iterator[Run]:
     """A new run. Its work is kept only if it fails with checkpoints that a retry can use."""
     me, name, existed = psutil.Process(), f"run-{uuid.uuid4().hex[:16]}", store.root.exists()
-    record = {
+    record: dict[str, Any] = {
         "process": [socket.gethostname(), me.pid, me.create_time()],
         "work_dir": work_dir and str(Location.of(work_dir)),
         "folders": [name],

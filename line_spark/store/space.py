@@ -7,6 +7,8 @@ import numpy as np
 
 from line_spark.kernels.sparse import unit
 
+_STRENGTH = np.float32(2)  # of the neighbours' mean, against the vertex's own vector
+
 
 @dataclass(frozen=True)
 class Space:
@@ -45,7 +47,7 @@ def blend(rows: np.ndarray, means: np.ndarray, smooth: bool) -> np.ndarray:
     The mean is short where neighbours disagree, so such vertices are smoothed little.
     """
     if smooth:
-        blended = unit(rows + means)
+        blended = unit(rows + _STRENGTH * means)
         cancelled = ~blended.any(axis=1)
         blended[cancelled] = rows[cancelled]
         return blended

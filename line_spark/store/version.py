@@ -85,19 +85,11 @@ class Version:
         groups, places = np.unique(rows // _GROUP_ROWS, return_inverse=True)
         with self.file(table, part).reader() as stream:
             found = pq.ParquetFile(stream).read_row_groups(groups.tolist(), columns)
-        return found.take(places * _GROUP_ROWS + rows % _GROUP_ROWS)
+        places = places * _GROUP_ROWS + rows % _GROUP_ROWS
+        return found if np.array_equal(places, np.arange(len(found))) else found.take(places)
 
     def write(self, table: str, part: int, rows: pa.Table) -> None:
-        # Vectors do not compress, and statistics would copy ids into footers.
-        with self.file(table, part).replacing() as stream:
-            pq.write_table(
-                rows,
-                stream,
-                _GROUP_ROWS,
-                compression="none",
-                use_dictionary=False,
-                write_statistics=False,
-            )
+        write_table(self.file(table, part), rows)
 
     @property
     def id_columns(self) -> list[str]:
@@ -110,6 +102,19 @@ class Version:
             return text
         whole = text.removeprefix("-").isdecimal() and str(int(text)) == text
         return int(text) if whole and -(2**63) <= int(text) < 2**63 else None
+
+
+def write_table(file: Location, rows: pa.Table) -> None:
+    # Vectors do not compress, and statistics would copy ids into footers.
+    with file.replacing() as stream:
+        pq.write_table(
+            rows,
+            stream,
+            _GROUP_ROWS,
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+        )
 
 
 def sides_of(table: pa.Table) -> np.ndarray:
@@ -131,7 +136,9 @@ def as_bytes(rows: np.ndarray) -> pa.Array:
 
 
 def as_matrix(column: pa.ChunkedArray, dtype: Any = np.float32) -> np.ndarray:
-    """The inverse of `as_lists` and of `as_bytes`."""
+    """The inverse of `as_lists` and of `as_bytes`. A column of numbers gives a vector."""
+    if pa.types.is_primitive(column.type):
+        return column.to_numpy()
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_fixed_size_binary(array.type):
         width = array.type.byte_width // np.dtype(dtype).itemsize

@@ -18,8 +18,7 @@ from line_spark.vectors.survey import Survey
 
 _MOST_FILLS = 8
 _LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
-_FIRST_ORDER_STEPS = 3
-_LIKENESS_FOR_STEPS = (0.15, 0.35)  # second order takes a step for each that it reaches
+_LIKENESS_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.12, 0.12, 0.3)}  # a step for each that is exceeded
 
 
 @dataclass(frozen=True)
@@ -56,17 +55,15 @@ class Half:
 
 
 def choose_space(settings: Settings, order: int, survey: Survey, before: Space | None) -> Space:
-    """Second order is smoothed only as far as neighbours are alike, which spares roles."""
+    """An order is smoothed only as far as neighbours are alike, which spares roles."""
     if settings.smooth == "off":
         return Space(np.zeros_like(survey.centre), 0)
     spread = 1 - (survey.centre**2).sum(axis=1, keepdims=True)
     centre = survey.centre * (spread > _LEAST_SPREAD_TO_CENTRE)
     if before:
         return Space(centre, before.smoothing)
-    if order == 1:
-        return Space(centre, _FIRST_ORDER_STEPS * (survey.likeness > 0))
-    steps = sum(survey.likeness >= least for least in _LIKENESS_FOR_STEPS)
-    return Space(centre, 0 if settings.bipartite else steps)
+    steps = sum(survey.likeness > least for least in _LIKENESS_FOR_STEPS[order])
+    return Space(centre, 0 if order == 2 and settings.bipartite else steps)
 
 
 def finish(crew: Crew, half: Half) -> Half:

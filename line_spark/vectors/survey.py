@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.errors import InputError, LineError
+from line_spark.errors import GateError, LineError
 from line_spark.exchange.packs import write_pack
 from line_spark.exchange.tasks import Crew
 from line_spark.graph.parts import Adjacency, Column, Graph
@@ -33,7 +33,9 @@ def survey(crew: Crew, graph: Graph, model: Model) -> Survey:
     trained, *sums = zip(*crew.map(graph.layout.parts, _survey_part, graph, model), strict=True)
     totals, counts, moments, contests = (np.sum(each, axis=0) for each in sums)
     if not counts.any():
-        raise InputError("Training moved no vector. Raise --samples or --learning-rate.")
+        raise GateError(
+            "The quality gate failed: training moved no vector. Raise --samples or --learning-rate."
+        )
     mean_square, mean_product = moments[:2] / max(moments[2], 1)
     wins, tries, edges = contests
     return Survey(

@@ -62,7 +62,7 @@ def _write_part(
 ) -> list[int]:
     vertices = graph.part(part)
     ids, degree = id_columns(vertices, id_type, graph.two_sided), vertices["degree"]
-    raw = {}
+    raw: dict[str, np.ndarray] = {}
     for half in halves:
         name, *context = raw_tables(half.model.start.order)
         raw |= {name: half.raw(part)} | {name: half.model.contexts(part) for name in context}

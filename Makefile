@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+export SPARK_LOCAL_IP ?= 127.0.0.1
+
+.PHONY: demo test lint test-airflow test-cluster bench docs java
+
+demo: java $(VENV)/.core
+	python -m line_spark.demo out/demo
+	line-spark train --edges out/demo/edges.parquet --output out/demo/store
+	@for id in chess-0 jazz-7 baking-42; do echo; echo "Nearest to $$id:"; line-spark similar out/demo/store $$id -k 5 || exit; done
+
+test: java $(VENV)/.dev
+	pytest -q
+
+lint: $(VENV)/.dev
+	ruff check . && ruff format --check . && mypy
+
+test-airflow: java $(VENV)/.dev .tools/airflow/.done
+	pytest -q -o addopts= tests/airflow
+
+test-cluster: java $(VENV)/.dev .tools/conda/.done
+	pytest -q -o addopts= tests/cluster
+
+# make bench ARGS="--graph DIR --cpp path/to/line"; see docs/performance.md.
+bench: java $(VENV)/.bench .tools/grape/.done
+	python -m benchmarks --grape-python .tools/grape/bin/python $(ARGS)
+
+docs: $(VENV)/.core
+	python -c "from line_spark.cli.options import reference; print(reference(), end='')" > docs/options.md
+
+java:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { echo "Install Java 17 or later first (apt install openjdk-17-jre-headless, or brew install openjdk@17)."; exit 1; }
+
+$(VENV)/.core: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e . && touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
+	$(BIN)/python -m pip install -q -e '.[$*]' && touch $@
+
+# Airflow's Spark provider brings its own pyspark-client, so it lives apart.
+.tools/airflow/.done: | $(VENV)/.dev
+	uv venv -q --clear --python $(BIN)/python $(@D)
+	uv pip install -q --python $(@D) 'apache-airflow>=3.1,<4' apache-airflow-providers-apache-spark && touch $@
+
+.tools/grape/.done: | $(VENV)/.bench
+	uv venv -q --clear --python $(BIN)/python $(@D)
+	uv pip install -q --python $(@D) grape pyarrow && touch $@
+
+# An S3 server, and the oldest supported Python.
+.tools/conda/.done:
+	@command -v micromamba >/dev/null || { echo "Install micromamba first: it fetches SeaweedFS and Python 3.10."; exit 1; }
+	micromamba create -q -y -p $(abspath $(@D)) -c conda-forge seaweedfs python=3.10 && touch $@

@@ -1,0 +1,56 @@
+"""Running a command while watching its time and memory."""
+
+import contextlib
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import psutil
+
+
+@dataclass
+class Measured:
+    seconds: float = 0.0
+    peak_bytes: int = 0  # of all its processes together
+    python_bytes: int = 0  # of its Python processes together
+    largest_python_bytes: int = 0
+    lines: list[tuple[float, str]] = field(default_factory=list)  # output, with when it came
+
+    @property
+    def output(self) -> str:
+        return "".join(line for _, line in self.lines)
+
+
+def measure(command: Sequence[object]) -> Measured:
+    result, started = Measured(), time.perf_counter()
+    # Some machines pin an old BLAS kernel, which would slow the peers.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    with subprocess.Popen(
+        [*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env
+    ) as process:
+        watcher = threading.Thread(target=_watch_memory, args=(process, result))
+        watcher.start()
+        result.lines = [(time.perf_counter() - started, line) for line in process.stdout or []]
+    result.seconds = time.perf_counter() - started
+    watcher.join()
+    if process.returncode:
+        raise SystemExit(f"{command[0]} failed:\n{result.output[-3000:]}")
+    return result
+
+
+def _watch_memory(process: subprocess.Popen, result: Measured) -> None:
+    root = psutil.Process(process.pid)
+    while process.returncode is None:
+        with contextlib.suppress(psutil.Error):
+            sizes = [
+                (each.name(), each.memory_info().rss)
+                for each in [root, *root.children(recursive=True)]
+            ]
+            pythons = [size for name, size in sizes if name.startswith("python")]
+            result.peak_bytes = max(result.peak_bytes, sum(size for _, size in sizes))
+            result.python_bytes = max(result.python_bytes, sum(pythons))
+            result.largest_python_bytes = max([result.largest_python_bytes, *pythons])
+        time.sleep(0.3)

@@ -1,0 +1,229 @@
+"""LINE as a `pyspark.ml` estimator and model, over the same pipeline as the job."""
+
+import atexit
+import re
+import shutil
+import tempfile
+import uuid
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any
+
+from pyspark.ml import Estimator, Model
+from pyspark.ml.param import Param, Params
+from pyspark.ml.util import (
+    DefaultParamsReadable,
+    DefaultParamsReader,
+    DefaultParamsWritable,
+    DefaultParamsWriter,
+    MLReader,
+    MLWriter,
+)
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from line_spark.errors import InputError
+from line_spark.inputs.columns import column, find, require
+from line_spark.pipeline.infer import infer, settings_like
+from line_spark.pipeline.train import train
+from line_spark.settings import Settings
+from line_spark.storage import Location
+from line_spark.store.catalog import Store
+from line_spark.store.version import EMBEDDINGS, SIDES, Version
+from line_spark.tools.embeddings import Embeddings, Similar
+
+_FOR_FILES = ("edges", "format", "header", "status_file")
+_OPTIONS = {
+    re.sub(r"_(.)", lambda match: match[1].upper(), option.name): option
+    for option in fields(Settings)
+    if option.name not in _FOR_FILES
+}
+
+
+class _LINEParams(Params):
+    """Each setting, in camel case, and the columns of `transform`."""
+
+    inputCol: Param[str] = Param(
+        Params._dummy(), "inputCol", "the ids to look up; else srcCol and dstCol"
+    )
+    outputCol: Param[str] = Param(Params._dummy(), "outputCol", "the column for inputCol's vectors")
+    side: Param[str] = Param(Params._dummy(), "side", "with bipartite, inputCol's side: src or dst")
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._setDefault(
+            **{name: o.default for name, o in _OPTIONS.items() if o.default is not None}
+        )
+        self._setDefault(outputCol="vector")
+        self.setParams(**params)
+
+    def setParams(self, **params: Any) -> Any:
+        Settings.parse(
+            {
+                _OPTIONS[name].name if name in _OPTIONS else name: value
+                for name, value in params.items()
+                if name in _OPTIONS or not self.hasParam(name)
+            }
+        )
+        if unknown := [name for name in params if not self.hasParam(name)]:
+            raise InputError(
+                f"There is no param '{unknown[0]}'. Params are in camel case, such as srcCol."
+            )
+        return self._set(
+            **{name: str(v) if hasattr(v, "__fspath__") else v for name, v in params.items()}
+        )
+
+    def _given(self) -> dict[str, Any]:
+        return {
+            option.name: self.getOrDefault(name)
+            for name, option in _OPTIONS.items()
+            if self.isSet(name)
+        }
+
+    def _scratch(self) -> Location:
+        """A new folder in workDir or, on one machine, a temporary one that lasts as long as Python."""
+        if self.isSet("workDir"):
+            return Location.of(self.getOrDefault("workDir")) / f"line-{uuid.uuid4().hex[:12]}"
+        folder = tempfile.mkdtemp(prefix="line-spark-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        return Location.of(folder)
+
+
+for _name, _option in _OPTIONS.items():
+    setattr(_LINEParams, _name, Param(Params._dummy(), _name, _option.metadata["help"]))
+for _name in [*_OPTIONS, "inputCol", "outputCol", "side"]:
+    _title = _name[0].upper() + _name[1:]
+    setattr(_LINEParams, f"get{_title}", lambda self, name=_name: self.getOrDefault(name))
+    setattr(
+        _LINEParams, f"set{_title}", lambda self, value, name=_name: self.setParams(**{name: value})
+    )
+
+
+class LINE(_LINEParams, Estimator, DefaultParamsReadable, DefaultParamsWritable):
+    """Trains on a DataFrame of edges. With `output`, it refreshes that store as the job does."""
+
+    def _fit(self, dataset: DataFrame) -> "LINEModel":
+        settings = Settings.parse(self._given())
+        settings = replace(settings, output=settings.output or self._scratch().address)
+        return self._copyValues(LINEModel(train(dataset.sparkSession, settings, dataset)))
+
+
+class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable):
+    def __init__(self, trained: Version) -> None:
+        super().__init__(srcCol=trained.settings.src_col, dstCol=trained.settings.dst_col)
+        self.trained = trained
+
+    @classmethod
+    def open(cls, store: str, version: str | None = None) -> "LINEModel":
+        """A version that the job wrote; by default the published one."""
+        return cls(Store.at(store).open(version))
+
+    @property
+    def vectors(self) -> DataFrame:
+        return SparkSession.active().read.parquet(str(self.trained.folder / EMBEDDINGS))
+
+    @cached_property
+    def embeddings(self) -> Embeddings:
+        """The same version as numpy arrays."""
+        return Embeddings(self.trained)
+
+    def similar(self, id_: Any, k: int = 10, side: str | None = None) -> list[Similar]:
+        return self.embeddings.similar(id_, k, side)
+
+    def infer(self, edges: DataFrame) -> DataFrame:
+        """`id` and `vector` for the unseen vertices of these edges that have a path to the model."""
+        kept = ("src_col", "dst_col", "weight_col", "weight_expr", "max_null_share")
+        given = {name: value for name, value in self._given().items() if name in kept}
+        output = self._scratch()
+        infer(
+            edges.sparkSession,
+            self.trained,
+            settings_like(self.trained, given | {"output": output.address}),
+            edges,
+        )
+        return edges.sparkSession.read.parquet(str(output))
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        """Add `outputCol` for `inputCol` (by default a column `id`), or else `<column>_vector` for
+        whichever of srcCol and dstCol there is. Unknown ids get null."""
+        ends = [self.getOrDefault("srcCol"), self.getOrDefault("dstCol")]
+        present = [
+            (name, side) for name, side in zip(ends, SIDES, strict=True) if find(dataset, name)
+        ]
+        if present and not self.isSet("inputCol"):
+            if len(present) > 1 and self.isSet("outputCol"):
+                raise InputError(
+                    f"Set inputCol to say whether outputCol is for '{ends[0]}' or '{ends[1]}'."
+                )
+            for name, kind in present:
+                output = (
+                    self.getOrDefault("outputCol") if self.isSet("outputCol") else f"{name}_vector"
+                )
+                dataset = self._look_up(dataset, name, output, kind)
+            return dataset
+        name = self.getOrDefault("inputCol") if self.isSet("inputCol") else "id"
+        side = (
+            self.getOrDefault("side")
+            if self.isSet("side")
+            else dict(zip(ends, SIDES, strict=True)).get(name)
+        )
+        return self._look_up(dataset, name, self.getOrDefault("outputCol"), side)
+
+    def _look_up(self, dataset: DataFrame, name: str, output: str, side: str | None) -> DataFrame:
+        if find(dataset, output):
+            raise InputError(
+                f"There is already a column '{output}'. Set outputCol to another name."
+            )
+        vectors, key = self.vectors, f"id_{uuid.uuid4().hex}"
+        if self.trained.settings.bipartite:
+            if side not in SIDES:
+                raise InputError(
+                    f"Set side to 'src' or 'dst', to say what kind of vertex '{name}' holds."
+                )
+            vectors = vectors.where(F.col("side") == side)
+        # As text, since Spark would otherwise match "007" with 7.
+        vectors = vectors.select(
+            F.col("id").cast("string").alias(key), F.col("vector").alias(output)
+        )
+        name = require(dataset, name, "inputCol")
+        if dict(dataset.dtypes)[name] in ("float", "double"):
+            raise InputError(
+                f"Ids must be integers or text, but the column '{name}' is floating-point."
+            )
+        return dataset.join(vectors, column(name).cast("string") == F.col(key), "left").drop(key)
+
+    def write(self) -> MLWriter:
+        return _ModelWriter(self)
+
+    @classmethod
+    def read(cls) -> Any:
+        return _ModelReader()
+
+
+class _ModelWriter(DefaultParamsWriter):
+    """Saves the params, and beside them a store with a copy of the one version."""
+
+    instance: LINEModel
+
+    def save(self, path: str) -> None:
+        # Spark's overwrite deletes first, which would destroy the files that are to be copied.
+        if str(self.instance.trained.folder).startswith(f"{Location.of(path)}/"):
+            raise InputError(f"The model is read from {path}, so it cannot be saved there.")
+        super().save(path)
+
+    def saveImpl(self, path: str) -> None:
+        super().saveImpl(path)
+        store, version = Store(Location.of(path) / "store"), self.instance.trained
+        version.folder.copy_to(store.version(version.name).folder)
+        store.publish(version.name)
+
+
+class _ModelReader(MLReader):
+    def load(self, path: str) -> LINEModel:
+        saved = DefaultParamsReader.loadMetadata(
+            path, getattr(self.sparkSession, "sparkContext", self.sparkSession)
+        )
+        model = LINEModel(Store(Location.of(path) / "store").open())
+        model._resetUid(saved["uid"])
+        DefaultParamsReader.getAndSetParams(model, saved)
+        return model

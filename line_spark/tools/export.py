@@ -1,0 +1,58 @@
+"""The word2vec formats, as the original tool writes them."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from line_spark.errors import InputError
+from line_spark.storage import Location
+from line_spark.store.version import EMBEDDINGS, as_bytes, as_matrix
+from line_spark.tools.embeddings import Embeddings
+
+_UNWRITABLE = r"[\s\p{Z}\p{Cc}]"  # the formats end an id at white space
+
+
+def export(embeddings: Embeddings, path: Location, binary: bool, side: str | None = None) -> int:
+    """Write a header, then each vertex's id and vector. Returns the number of vertices."""
+    version, vertices = embeddings.version, embeddings.vertices
+    if version.settings.bipartite != bool(side):
+        raise InputError(
+            "This version has no sides."
+            if side
+            else "Ids may clash across sides. Choose --side src or --side dst."
+        )
+    chosen = pc.field("side") == side if side else pc.scalar(True)
+    ids = vertices.filter(chosen)["id"].cast(pa.string())
+    if len(bad := ids.filter(pc.match_substring_regex(ids, _UNWRITABLE))):
+        raise InputError(
+            f"word2vec files cannot hold an id with white space or control characters. "
+            f"{len(bad):,} have some, such as {bad[0].as_py()!r}. Read the Parquet files instead."
+        )
+    with path.replacing() as stream:
+        stream.write(f"{len(ids)} {version.settings.dim * len(version.settings.orders)}\n".encode())
+        for part in range(version.parts):
+            for batch in version.batches(EMBEDDINGS, part, [*version.id_columns, "vector"]):
+                if len(batch := batch.filter(chosen)):
+                    rows = as_matrix(batch["vector"])
+                    values = as_bytes(rows).to_pylist() if binary else _as_text(rows)
+                    names = batch["id"].cast(pa.string()).cast(pa.binary()).to_pylist()
+                    stream.write(
+                        b"".join(b"%s %s\n" % line for line in zip(names, values, strict=True))
+                    )
+    return len(ids)
+
+
+def _as_text(rows: np.ndarray) -> list[bytes]:
+    """Each value of -1 to 1 as `%f ` prints it, from tables of its digits: printf is far slower."""
+    millionths = np.rint(np.abs(rows) * np.float64(1e6)).astype(np.int32)
+    high, low = np.divmod(millionths, 1000)
+    cells = np.empty(rows.shape, [("high", "S6"), ("low", "S4")])
+    cells["high"] = _HIGH[high + 1001 * np.signbit(rows)]
+    cells["low"] = _LOW[low]
+    return [row.tobytes().replace(b"\0", b"") for row in cells]
+
+
+_HIGH = np.array(
+    [f"{sign}{number / 1000:.3f}" for sign in ("", "-") for number in range(1001)], "S6"
+)
+_LOW = np.array([f"{number:03d} " for number in range(1000)], "S4")

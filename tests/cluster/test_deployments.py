@@ -1,0 +1,289 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pyspark
+import pytest
+from pyarrow import fs
+
+from tests.cluster.conftest import (
+    CONDA,
+    QUICK,
+    assert_trained,
+    free_port,
+    kill,
+    listening,
+    variables,
+    wait_for,
+)
+from tests.helpers import JOB, ROOT, files_in, run
+
+INSTALLED_JOB = "share/line-spark/jobs/train_line.py"
+
+
+def test_a_standalone_cluster_loses_a_worker(serve, environment, wheel, edges, tmp_path):
+    """The code reaches the workers only as a zip, and they have no usable home folder."""
+    _, env = environment(
+        f"pyspark=={pyspark.__version__}", "numba", "pyarrow", "pandas<3", "psutil", "tomli", "tqdm"
+    )
+    env |= {"HOME": "/dev/null", "XDG_CACHE_HOME": "/dev/null"}
+    env["LINE_SPARK_LOG_LEVEL"] = "ERROR"
+    port, job, code = (
+        free_port(),
+        shutil.copy(JOB, tmp_path),
+        shutil.copy(wheel, tmp_path / "line_spark.zip"),
+    )
+    master, deploy = f"spark://127.0.0.1:{port}", "org.apache.spark.deploy"
+    rest_off = {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+    serve(
+        "spark-class",
+        f"{deploy}.master.Master",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+        "--webui-port",
+        0,
+        env=env | rest_off,
+    )
+    wait_for(lambda: listening(port))
+    worker = [
+        "spark-class",
+        f"{deploy}.worker.Worker",
+        master,
+        "--host",
+        "127.0.0.1",
+        "--cores",
+        1,
+        "--webui-port",
+        0,
+    ]
+    workers = [
+        serve(*worker, "--work-dir", tmp_path / f"worker-{number}", env=env) for number in range(2)
+    ]
+    submit = [
+        "spark-submit",
+        "--master",
+        master,
+        "--py-files",
+        code,
+        "--conf",
+        "spark.my.secret=hunter2",
+    ]
+    submit += [
+        "--conf",
+        "spark.scheduler.minRegisteredResourcesRatio=1",
+        "--conf",
+        "spark.cores.max=2",
+        job,
+        "--edges",
+        edges,
+        *QUICK,
+    ]
+
+    # A path that leads somewhere else in each process, as a local path does on real machines.
+    log = run(
+        *submit,
+        "--output",
+        tmp_path / "none",
+        "--work-dir",
+        "/proc/self/cwd/work",
+        expect=2,
+        env=env,
+        cwd=tmp_path,
+    )
+    assert "The executors cannot use" in log
+
+    options = ["--rounds=12", "--samples=60M"]
+    broken = serve(*submit, *options, "--output", tmp_path / "broken", env=env)
+    job_log = tmp_path / "server-3.log"
+    wait_for(lambda: "round 3/12" in job_log.read_text() or broken.poll() is not None, 300)
+    kill(workers[0])
+    assert broken.wait(300) == 0, job_log.read_text()
+    assert "Lost executor" in job_log.read_text()
+    run("spark-submit", JOB, "--edges", edges, *QUICK, *options, "--output", tmp_path / "local")
+    np.testing.assert_array_equal(
+        assert_trained(tmp_path / "broken").vectors, assert_trained(tmp_path / "local").vectors
+    )
+    assert not any(
+        b"hunter2" in text
+        for text in [job_log.read_bytes(), *files_in(tmp_path / "broken").values()]
+    )
+
+
+def test_a_store_and_work_folder_on_s3(serve, edges, tmp_path, monkeypatch):
+    ports = {
+        f"{service}.port{kind}": free_port()
+        for service in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    }
+    keys = {
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "hunter2secret",
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+    endpoint = f"127.0.0.1:{ports['s3.port']}"
+    for name, value in (
+        keys | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": f"http://{endpoint}"}
+    ).items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "data").mkdir()
+    addresses = [
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    sizes = ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-master.telemetry=false"]
+    serve(CONDA / "weed", "server", "-s3", f"-dir={tmp_path / 'data'}", *addresses, *sizes)
+    wait_for(lambda: listening(ports["s3.port"]))
+    s3 = fs.S3FileSystem(
+        endpoint_override=endpoint, scheme="http", region="us-east-1", allow_bucket_creation=True
+    )
+    s3.create_dir("lake")
+    query = f"?region=us-east-1&scheme=http&endpoint_override={endpoint}"
+    options = ["--edges", edges, *QUICK, "--rounds=3", "--work-dir", f"s3a://lake/work{query}"]
+    log = run(
+        "line-spark",
+        "train",
+        *options,
+        "--output",
+        f"s3://test:hunter2secret@lake/store{query}",
+        "--version=a:1",
+    )
+    log += run(
+        "line-spark", "train", *options, "--output", f"s3a://lake/store{query}", "--version=b"
+    )
+    assert assert_trained(f"s3://lake/store{query}").version.manifest["parent"].startswith("a-1")
+    files = [
+        info.path
+        for info in s3.get_file_info(fs.FileSelector("lake", recursive=True))
+        if info.is_file
+    ]
+    assert not any(b"hunter2" in s3.open_input_file(file).read() for file in files)
+    assert "hunter2" not in log
+    assert "Removed 1" in run("line-spark", "prune", f"s3://lake/store{query}", "--keep", 1)
+    left = [
+        info.path
+        for info in s3.get_file_info(fs.FileSelector("lake", recursive=True))
+        if info.is_file
+    ]
+    assert all(file.startswith(("lake/store/b/", "lake/store/LATEST")) for file in left)
+
+
+def test_spark_3_5_and_python_3_10_keep_the_platforms_pyspark(environment, wheel, edges, tmp_path):
+    folder, env = environment("pyspark==3.5.*", "pip", python=CONDA / "python")
+    run(folder / "bin/pip", "install", "--no-deps", wheel)
+    run(
+        "uv",
+        "pip",
+        "install",
+        "--python",
+        folder,
+        "numpy",
+        "pyarrow",
+        "numba",
+        "pandas<3",
+        "psutil",
+        "tomli",
+        "tqdm",
+    )
+    assert run(
+        folder / "bin/python", "-c", "import pyspark; print(pyspark.__version__)"
+    ).startswith("3.5")
+    pd.read_parquet(edges).to_csv(tmp_path / "edges.csv", index=False)
+    options = [
+        *QUICK,
+        "--rounds=3",
+        "--min-degree=2",
+        "--densify=12",
+        "--output",
+        tmp_path / "store",
+    ]
+    run(
+        "spark-submit",
+        folder / INSTALLED_JOB,
+        "--edges",
+        tmp_path / "edges.csv",
+        *options,
+        env=env,
+        cwd=tmp_path,
+    )
+    assert_trained(tmp_path / "store")
+    script = """
+from pyspark.sql import SparkSession
+from line_spark import LINEModel
+spark = SparkSession.builder.getOrCreate()
+LINEModel.open("store").save("saved")
+print("found", LINEModel.load("saved").transform(spark.range(500)).dropna().count())
+"""
+    assert "found 400" in run(folder / "bin/python", "-c", script, env=env, cwd=tmp_path)
+
+
+def test_spark_connect(serve, edges, tmp_path):
+    port = free_port()
+    binding = [
+        f"spark.connect.grpc.binding.port={port}",
+        "spark.connect.grpc.binding.address=127.0.0.1",
+    ]
+    server = [
+        "--class",
+        "org.apache.spark.sql.connect.service.SparkConnectServer",
+        "--master",
+        "local[2]",
+    ]
+    serve("spark-submit", *server, *(f"--conf={setting}" for setting in binding), "spark-internal")
+    wait_for(lambda: listening(port))
+    options = ["--edges", edges, *QUICK, "--rounds=3", "--output", tmp_path / "store"]
+    run("line-spark", "train", *options, env={"SPARK_REMOTE": f"sc://127.0.0.1:{port}"})
+    assert_trained(tmp_path / "store")
+
+
+def test_an_install_from_git_that_cannot_write_a_cache(environment, edges, tmp_path):
+    folder, env = environment(f"git+{ROOT.as_uri()}")
+    # Root may write anywhere, so put files where the cache folders would go.
+    for package in folder.glob("lib/*/site-packages/line_spark/**/"):
+        (package / "__pycache__").touch()
+    env |= {"HOME": "/dev/null", "XDG_CACHE_HOME": "/dev/null"}
+    run(
+        folder / "bin/line-spark",
+        "train",
+        "--edges",
+        edges,
+        *QUICK,
+        "--rounds=3",
+        "--output",
+        "store",
+        env=env,
+        cwd=tmp_path,
+    )
+    assert_trained(tmp_path / "store")
+    assert not list(folder.rglob("*.nbi"))
+    assert "pip install '.[analysis]'" in run(
+        folder / "bin/line-spark", "report", tmp_path / "store", expect=2, env=env
+    )
+
+
+def test_the_docker_files(edges, tmp_path):
+    run("hadolint", ROOT / "docker/Dockerfile")
+    prefix = tmp_path / "line-spark"
+    run("sh", ROOT / "docker/install.sh", ROOT, prefix, pyspark.__version__)
+    env = variables(prefix) | {"SPARK_HOME": str(prefix / "spark")}
+    options = ["--edges", edges, *QUICK, "--rounds=3", "--output", "store"]
+    run(prefix / "spark/bin/spark-submit", prefix / INSTALLED_JOB, *options, env=env, cwd=tmp_path)
+    assert_trained(tmp_path / "store")
+
+
+@pytest.mark.parametrize(("name", "cpus"), [("laptop", 1), ("cluster", 8), ("kubernetes", 8)])
+def test_spark_loads_each_settings_file(tmp_path, name, cpus):
+    (tmp_path / "show.py").write_text(
+        "from line_spark.exchange.session import describe, start_session\nprint(describe(start_session()))"
+    )
+    log = run(
+        "spark-submit",
+        "--properties-file",
+        ROOT / f"conf/{name}.conf",
+        "--master",
+        "local[8]",
+        tmp_path / "show.py",
+    )
+    assert f"task_cpus={cpus}," in log

@@ -1,0 +1,82 @@
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+# numba misses an edit to a callee in another file, so key its cache by all the kernels.
+_kernels = b"".join(path.read_bytes() for path in sorted(ROOT.glob("line_spark/kernels/*.py")))
+os.environ["NUMBA_CACHE_DIR"] = str(
+    ROOT / ".numba_cache" / hashlib.sha256(_kernels).hexdigest()[:12]
+)
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ["PYSPARK_PYTHON"] = sys.executable
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    home = tmp_path_factory.mktemp("spark")
+    session = (
+        SparkSession.builder.master("local[2,2]")
+        .config("spark.ui.enabled", "false")
+        .config("spark.sql.shuffle.partitions", "2")
+        .config("spark.sql.warehouse.dir", str(home / "warehouse"))
+        .config("spark.executorEnv.PYTHONPATH", str(ROOT))
+        .getOrCreate()
+    )
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def crew(spark, tmp_path):
+    from line_spark.exchange.tasks import Crew
+    from line_spark.storage import Location
+
+    return Crew(spark, Location.of(tmp_path / "work"))
+
+
+@pytest.fixture
+def cli(spark, capsys, monkeypatch):
+    """Runs a command in this process, on the tests' session. Returns its code and output."""
+    from line_spark.cli import main
+    from line_spark.exchange import session
+
+    monkeypatch.setattr(session, "start_session", lambda catalog: spark)
+
+    def run(*arguments, expect=0):
+        code = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert code == expect, err
+        return out + err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def clubs(spark, tmp_path_factory):
+    """The demo graph with its labels and a trained store. Tests must not change them."""
+    from line_spark.demo import write_clubs
+    from tests.helpers import fit
+
+    folder = tmp_path_factory.mktemp("clubs")
+    write_clubs(folder, 480)
+    fit(
+        spark,
+        None,
+        folder / "store",
+        edges=folder / "edges.parquet",
+        order="both",
+        link_vectors=True,
+        version="v1",
+    )
+    return folder

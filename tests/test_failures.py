@@ -1,0 +1,163 @@
+"""Whatever breaks, the vectors are those of an unbroken run, or there are none."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from line_spark import Embeddings
+from line_spark.demo import planted
+from line_spark.errors import InputError
+from line_spark.exchange.packs import DamagedWorkError
+from line_spark.exchange.tasks import Crew
+from line_spark.pipeline import checkpoints
+from line_spark.storage import Location
+from line_spark.store.catalog import Store
+from tests.helpers import JOB, fit
+
+GRAPH = planted(300, 2000, 4)
+OPTIONS = {"dim": 16, "order": 2, "shards": 2, "threads": 1, "rounds": 5, "samples": "500K"}
+
+
+@pytest.fixture(scope="module")
+def unbroken(spark, tmp_path_factory):
+    return fit(spark, GRAPH, tmp_path_factory.mktemp("unbroken"), **OPTIONS).vectors
+
+
+def interrupt(spark, store, owner, name, when=lambda *_: True):
+    """Run until just after this function of the driver's has returned."""
+    real = getattr(owner, name)
+
+    def stopping(*arguments):
+        real(*arguments)
+        if when(*arguments):
+            raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(owner, name, stopping)
+        fit(spark, GRAPH, store, **OPTIONS)
+
+
+def assert_finished(store, unbroken):
+    result = Embeddings.open(store)
+    np.testing.assert_array_equal(result.vectors, unbroken)
+    assert {path.name for path in store.iterdir()} == {"LATEST", result.version.name}
+
+
+def test_kill_9_then_resume_from_the_same_rows_written_anew(cli, tmp_path, unbroken):
+    GRAPH.to_parquet(tmp_path / "edges.parquet")
+    options = [f"--{key}={value}" for key, value in OPTIONS.items()]
+    options += [f"--edges={tmp_path / 'edges.parquet'}", f"--output={tmp_path / 'store'}"]
+    with subprocess.Popen(
+        ["spark-submit", JOB, *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as job:
+        next(line for line in job.stdout if "round 2/5" in line)
+        for process in [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+    assert not (tmp_path / "store/LATEST").exists()
+    GRAPH[::-1].to_parquet(tmp_path / "edges.parquet")
+    log = cli("train", *options)
+    assert "Resuming order 2 after round" in log
+    assert "round 1/5" not in log
+    assert_finished(tmp_path / "store", unbroken)
+
+
+@pytest.mark.parametrize("file", ["space.json", "manifest.json"])
+def test_dying_while_publishing(spark, tmp_path, unbroken, file):
+    interrupt(spark, tmp_path, Location, "write_json", lambda place, _: place.name == file)
+    assert Store.at(tmp_path).latest() is None
+    fit(spark, GRAPH, tmp_path, **OPTIONS)
+    assert_finished(tmp_path, unbroken)
+
+
+def test_changed_settings_start_afresh(spark, cli, tmp_path):
+    interrupt(spark, tmp_path / "store", checkpoints, "save")
+    GRAPH.to_parquet(tmp_path / "edges.parquet")
+    log = cli(
+        "train",
+        "--edges",
+        tmp_path / "edges.parquet",
+        "--output",
+        tmp_path / "store",
+        "--dim=16",
+        "--order=1",
+    )
+    assert "starting afresh" in log
+    assert not (tmp_path / "store/_work").exists()
+
+
+def test_a_truncated_round_file_fails_clearly_and_the_retry_is_right(spark, tmp_path, unbroken):
+    interrupt(spark, tmp_path, checkpoints, "save")
+    for pack in tmp_path.glob("_work/*/rounds/*"):
+        os.truncate(pack, pack.stat().st_size // 2)
+    with pytest.raises(DamagedWorkError, match="incomplete"):
+        fit(spark, GRAPH, tmp_path, **OPTIONS)
+    fit(spark, GRAPH, tmp_path, **OPTIONS)
+    assert_finished(tmp_path, unbroken)
+
+
+def wrap_tasks(monkeypatch, wrapper):
+    real = Crew.map
+    monkeypatch.setattr(
+        Crew, "map", lambda crew, count, task, *rest: real(crew, count, wrapper(task), *rest)
+    )
+
+
+def test_killed_workers_and_duplicated_tasks(spark, tmp_path, unbroken, monkeypatch):
+    def unreliable(task):
+        def twice(index, *arguments):
+            task(index, *arguments)
+            mark = tmp_path / f"killed{task.__name__}"
+            if (
+                task.__name__ in ("_train_shard", "_write_part")
+                and index == 0
+                and not mark.exists()
+            ):
+                mark.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return task(index, *arguments)
+
+        return twice
+
+    wrap_tasks(monkeypatch, unreliable)
+    fit(spark, GRAPH, tmp_path / "store", **OPTIONS)
+    assert len(list(tmp_path.glob("killed*"))) == 2
+    assert_finished(tmp_path / "store", unbroken)
+
+
+def test_a_full_disk_keeps_the_checkpoint(spark, tmp_path, unbroken, monkeypatch):
+    def cramped(task):
+        def limited(index, folder, *arguments):
+            import resource
+
+            full = task.__name__ == "_train_shard" and arguments[1].rounds == 2
+            limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]) if full else limits)
+            try:
+                return task(index, folder, *arguments)
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+        return limited
+
+    with monkeypatch.context() as patch, pytest.raises(Exception, match="File too large"):
+        wrap_tasks(patch, cramped)
+        fit(spark, GRAPH, tmp_path, **OPTIONS)
+    assert Store.at(tmp_path).latest() is None
+    assert list(tmp_path.glob("_runs/*"))
+    fit(spark, GRAPH, tmp_path, **OPTIONS)
+    assert_finished(tmp_path, unbroken)
+
+
+def test_a_folder_that_is_not_ours_is_left_alone(spark, tmp_path):
+    Path(tmp_path / "photos").mkdir()
+    (tmp_path / "photos/cat.jpg").write_text("cat")
+    with pytest.raises(InputError, match="is not a version"):
+        fit(spark, GRAPH, tmp_path, version="photos")
+    assert (tmp_path / "photos/cat.jpg").read_text() == "cat"

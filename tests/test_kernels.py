@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+from line_spark.demo import planted
+from line_spark.kernels import blocks, merge, sgd
+from line_spark.kernels.alias import build_alias, draw
+from line_spark.kernels.hashing import fill_uniform, stream
+from line_spark.kernels.sampling import Draws, build_samplers, copies_of_hot_row
+from line_spark.kernels.simd import aligned_zeros, padded
+from line_spark.kernels.sparse import compact
+from line_spark.kernels.trainer import Neighbours, Stint, split, train
+from tests.helpers import purity
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def descend(model, pairs, negatives, rate, decay=0.0, frozen=False):
+    width, k = model.shape[1], negatives.shape[1]
+    step = sgd.Step(*np.float32([rate, 0 if frozen else rate, decay]), 32)
+    nothing_barred = np.zeros((0, k), bool)
+    arrays = pairs.astype(np.uint32), negatives.astype(np.uint32), nothing_barred
+    return sgd.descend(model, *arrays, step, sgd.scratch_for(width, k), sgd.shape_for(width, k))
+
+
+def slow_descend(model, pairs, negatives, rate, decay):
+    for first in range(0, len(pairs), sgd.BATCH):
+        before, shared = model.copy(), negatives[first // 32]
+        pushes = np.zeros_like(model)
+        for i, j in pairs[first : first + sgd.BATCH]:
+            pull, push = 1 - sigmoid(before[i] @ before[j]), -sigmoid(before[shared] @ before[i])
+            np.add.at(pushes, shared, push[:, None] * before[i])
+            u, c = model[i].copy(), model[j].copy()
+            model[i] += rate * (pull * c + push @ before[shared] - decay * u)
+            model[j] += rate * (pull * u - decay * c)
+        model += rate * pushes
+
+
+@pytest.mark.parametrize(("dim", "k"), [(1, 1), (16, 5), (100, 3), (300, 20)])
+def test_kernel_matches_slow_version(dim, k):
+    random = np.random.default_rng(dim)
+    model = aligned_zeros(90, padded(dim))
+    model[:, :dim] = random.normal(0, dim**-0.25, (90, dim))
+    pairs, negatives = (
+        random.integers(0, 30, (101, 2)) + np.array([0, 30]),
+        random.integers(60, 90, (4, k)),
+    )
+    expected = model.astype(float)
+    slow_descend(expected, pairs, negatives, 0.05, 0.1)
+    descend(model, pairs, negatives, 0.05, 0.1)
+    np.testing.assert_allclose(model, expected, atol=1e-4)
+    assert not model[:, dim:].any()
+
+
+def test_step_is_the_gradient_of_the_loss():
+    start = np.random.default_rng(0).normal(0, 0.4, (7, 16))
+
+    def loss(rows):
+        return -np.log(sigmoid(rows[0] @ rows[1])) - np.log(sigmoid(-rows[2:] @ rows[0])).sum()
+
+    nudges = 1e-5 * np.eye(start.size).reshape(-1, *start.shape)
+    gradient = np.reshape([(loss(start + d) - loss(start - d)) / 2e-5 for d in nudges], start.shape)
+    model = start.astype(np.float32)
+    reported, count = descend(model, np.array([[0, 1]]), np.arange(2, 7)[None], 0.1)
+    np.testing.assert_allclose((start - model) / 0.1, gradient, atol=1e-4)
+    assert (reported, count) == (pytest.approx(loss(start), rel=1e-5), 1)
+
+
+def test_frozen_targets_stay():
+    start = np.random.default_rng(0).normal(0, 0.4, (7, 16)).astype(np.float32)
+    model = start.copy()
+    descend(model, np.array([[0, 1]]), np.arange(2, 7)[None], 0.1, decay=0.1, frozen=True)
+    assert (model != start).any(axis=1).tolist() == [True] + [False] * 6
+
+
+@pytest.mark.parametrize("run", [1, 16])
+def test_alias_draws_follow_the_weights(run):
+    weights = np.random.default_rng(0).lognormal(0, 1.5, 500)
+    drawn = np.empty((2_000_000, 2), np.uint32)
+    draw(build_alias(np.arange(500), np.arange(500) + 7, weights), stream(1), run, drawn)
+    assert (drawn[:, 1] == drawn[:, 0] + 7).all()
+    counts = np.bincount(drawn[:, 0], minlength=500)
+    assert chisquare(counts, weights / weights.sum() * len(drawn)).pvalue > 0.01
+
+
+@given(st.lists(st.floats(1e-9, 1e9), min_size=1, max_size=40))
+def test_alias_table_holds_exactly_the_weights(weights):
+    rows = np.arange(len(weights))
+    table = build_alias(rows, rows, np.array(weights))
+    own = table[:, 0] / 2**32
+    chances = np.bincount(table[:, 1], own) + np.bincount(table[:, 3], 1 - own, len(rows))
+    np.testing.assert_allclose(chances / len(rows), np.array(weights) / sum(weights), atol=1e-8)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 8])
+def test_no_two_threads_share_a_row_in_a_step(threads):
+    pairs = np.random.default_rng(0).integers(0, 300, (20_000, 2)).astype(np.uint32)
+    out = np.empty_like(pairs)
+    bounds = blocks.sort_into_slots(pairs, blocks.slots_by_blocks(threads), stream(5), out)
+    assert sorted(map(tuple, out)) == sorted(map(tuple, pairs))
+    slots = np.split(out, bounds[1:-1])
+    for step, owned in enumerate(blocks.tournament(threads)):
+        rows = [np.unique(slots[step * threads + thread]) for thread in range(threads)]
+        assert len(np.unique(np.concatenate(rows))) == sum(map(len, rows))
+        assert all(
+            len(blocks.keep_owned(r, o, 2 * threads, stream(5))) == len(r)
+            for r, o in zip(rows, owned, strict=True)
+        )
+
+
+def test_merge_averages_agreement_and_sums_the_rest():
+    rows = np.zeros((3, 4), np.float32)
+    changes = np.float32([[1, 0, 0, 0], [1, 0, 0, 0], [0, 0, 3, 0], [1, 0, 0, 0], [0, 1, 0, 0]])
+    codes, row_of = merge.encoded(changes), np.int32([0, 1, 2, 0, 1])
+    merge.merge_changes(rows, codes, row_of, np.array([0, 3, 5]))
+    np.testing.assert_allclose(rows, [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 3, 0]], atol=0.02)
+    np.testing.assert_array_equal(codes, merge.encoded(rows)[row_of])
+
+
+@given(st.floats(1e-12, 1e12))
+def test_codes_keep_two_digits_at_any_scale(scale):
+    rows = (np.random.default_rng(0).normal(0, scale, (5, 33))).astype(np.float32)
+    back = np.empty_like(rows)
+    merge.decode(merge.encoded(rows), back)
+    assert np.abs(back - rows).max() <= np.abs(rows).max() / 126
+
+
+@given(st.lists(st.integers(0, 5000)))
+def test_compact_is_unique(values):
+    values = np.array(values, np.int32)
+    for mine, numpys in zip(compact(values), np.unique(values, return_inverse=True), strict=True):
+        np.testing.assert_array_equal(mine, numpys)
+
+
+def test_sample_counts_are_exact_past_32_bits():
+    assert split(10**13 + 1, [1, 1, 2]) == [2_500_000_000_000, 2_500_000_000_000, 5_000_000_000_001]
+
+
+def trained(sources, targets, rows, threads, neighbours=None, samples=2_000_000):
+    everyone = np.unique(targets)
+    draws = Draws(
+        sources, targets, np.ones(len(sources)), everyone, np.bincount(targets)[everyone] ** 0.75
+    )
+    samplers, hot = build_samplers([draws], rows, threads)
+    model = aligned_zeros(rows + len(hot) * copies_of_hot_row(threads), 16)
+    fill_uniform(model, np.arange(rows), 16, stream(1))
+    train(model, samplers, hot, Stint(samples, (0, 1), 0.025, 5, (1,), threads=threads), neighbours)
+    return model[:rows], hot
+
+
+@pytest.mark.parametrize("offset", [0, 1200], ids=["first order", "second order"])
+def test_eight_threads_are_reproducible_and_as_good_as_one(offset):
+    edges = planted(1200, 9000, 6, mixing=0.3).to_numpy()
+    edges[::10, 1] = 0  # a hub
+    sources, targets = np.concatenate([edges, edges[:, ::-1]]).T
+    (one, _), (eight, hot), (again, _) = (
+        trained(sources, targets + offset, 1200 + offset, n) for n in (1, 8, 8)
+    )
+    assert 0 in hot
+    np.testing.assert_array_equal(eight, again)
+    groups = np.arange(1200) % 6
+    assert purity(eight[:1200], groups) > purity(one[:1200], groups) - 0.02 > 0.8
+
+
+def test_barring_neighbours_on_a_complete_graph_leaves_no_negative():
+    sources, targets = np.divmod(np.arange(25), 5)
+    known = Neighbours(np.r_[np.arange(0, 30, 5), [25] * 5], (targets + 5).astype(np.int32))
+    free, _ = trained(sources, targets + 5, 10, 2, samples=50_000)
+    barred, _ = trained(sources, targets + 5, 10, 2, known, samples=50_000)
+    assert (free[:5] @ free[5:].T).max() < 0 < 3 < (barred[:5] @ barred[5:].T).min()

@@ -1,0 +1,170 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from line_spark import Embeddings
+from line_spark.demo import planted
+from line_spark.errors import GateError, InputError
+from line_spark.graph import index
+from line_spark.kernels.sparse import unit
+from line_spark.store.catalog import Store
+from tests.helpers import ROOT, files_in, fit, purity, run
+
+GRAPH = planted(600, 5000, 6)
+
+
+@pytest.fixture(scope="module")
+def original(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parent")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(index, "_PART_VERTICES", 300)
+        fit(spark, GRAPH, folder, version="first", as_of="2020-01-10")
+    return folder
+
+
+@pytest.fixture
+def store(original, tmp_path):
+    return Store.at(shutil.copytree(original, tmp_path / "store"))
+
+
+def test_a_refresh_is_stable_and_learns(spark, store):
+    swapped = {
+        **{i: i + 1 for i in range(0, 36, 6)},
+        **{i + 1: i for i in range(0, 36, 6)},
+        599: 605,
+    }
+    before = Embeddings(store.open())
+    after = fit(spark, GRAPH.replace(swapped), store.root, shards=2, rounds=4)
+    old, new = before.version.manifest, after.version.manifest
+    assert (new["parent"], new["space_id"]) == ("first", old["space_id"])
+    assert (new["vertices_added"], new["vertices_removed"]) == (1, 1)
+    assert new["samples"] <= old["samples"] / 5
+    groups = np.array([swapped.get(id_, id_) % 6 for id_ in after.ids])
+    moved, known = np.isin(after.ids, list(swapped)), after.ids != 605
+    assert purity(after.vectors, groups, moved) == 1
+    cosines = (after.vectors[known] * before.vectors[before.rows(after.ids[known])]).sum(axis=1)
+    assert np.median(cosines) > 0.98
+    drift = after.column("drift")
+    np.testing.assert_allclose(drift[known], 1 - cosines, atol=1e-5)
+    assert drift[moved].min() > 0.5
+    assert drift[~known] == 2
+
+
+def test_backfills_tuning_runs_and_fresh_starts(spark, store):
+    backfill = fit(spark, GRAPH, store.root, as_of="2020-01-05", samples="1M").version
+    assert (backfill.manifest["parent"], store.latest()) == (None, "first")
+    fit(spark, GRAPH, store.root, no_publish=True, from_scratch=True, dim=8, samples="1M")
+    assert store.latest() == store.newest_accepted().name == "first"
+    fresh = fit(spark, GRAPH, store.root, from_scratch=True, samples="1M").version
+    assert store.latest() == fresh.name
+    assert fresh.manifest["space_id"] != store.open("first").manifest["space_id"]
+
+
+def test_settings_that_cannot_continue(spark, store):
+    with pytest.raises(
+        InputError, match=r"(?s)--dim was 16 and is now 8; the id type.*--from-scratch"
+    ):
+        fit(spark, GRAPH.astype(str), store.root, dim=8)
+
+
+def test_a_complete_version_is_not_trained_again(spark, store):
+    before = files_in(store.root.path)
+    fit(spark, GRAPH[::-1], store.root, version="first")
+    with pytest.raises(InputError, match="other input or settings"):
+        fit(spark, GRAPH[1:], store.root, version="first")
+    assert files_in(store.root.path) == before
+
+
+@pytest.mark.parametrize(
+    ("table", "what"), [(GRAPH[:2500], "edges"), (pd.concat([GRAPH] * 2), "total_weight")]
+)
+def test_the_gate_stops_a_half_written_or_doubled_table(spark, store, table, what):
+    with pytest.raises(GateError, match=f"(?s){what} went from.*--max-change"):
+        fit(spark, table, store.root)
+    assert [version.name for version in store.versions()] == ["first"]
+
+
+def test_the_gate_keeps_a_bad_version_and_can_be_overruled(cli, store, tmp_path):
+    GRAPH.to_parquet(tmp_path / "edges.parquet")
+    options = ["--edges", tmp_path / "edges.parquet", "--output", store.root, "--version", "bad"]
+    log = cli(
+        "train",
+        *options,
+        "--from-scratch",
+        "--order",
+        2,
+        "--dim",
+        16,
+        "--samples",
+        "20K",
+        expect=3,
+    )
+    assert "--min-auc" in log
+    assert (store.latest(), store.open("bad").manifest["status"]) == ("first", "rejected")
+    cli("publish", store.root, "bad")
+    assert "* bad" in cli("versions", store.root)
+    cli("publish", store.root, "first")
+    assert (store.latest(), store.newest_accepted().name) == ("first", "first")
+
+
+def test_the_view_follows_latest(spark, cli, store):
+    fit(
+        spark,
+        GRAPH,
+        store.root,
+        output_table="default.people",
+        version="scheduled__2027-01-02T02:00:00+00:00",
+    )
+    assert spark.table("default.people").where("drift < 1").count() == 600
+    cli("publish", store.root, "first")
+    assert spark.table("default.people").where("drift = 2").count() == 600
+
+
+def test_inference_reaches_what_it_can_and_lists_the_rest(store, tmp_path):
+    rows = [(1000 + group, group + 6 * k) for group in range(6) for k in range(5)] + [
+        (2000, 1002),
+        (3000, 3001),
+        (1, 2),
+    ]
+    pd.DataFrame(rows, columns=["src", "dst"]).to_parquet(tmp_path / "new.parquet")
+    before = files_in(store.root.path)
+    job = ROOT / "jobs/infer_line.py"
+    run(
+        "spark-submit",
+        job,
+        "--model",
+        store.root,
+        "--edges",
+        tmp_path / "new.parquet",
+        "--output",
+        tmp_path / "out",
+    )
+    inferred = pd.read_parquet(tmp_path / "out").set_index("id").vector
+    assert sorted(inferred.index) == [*range(1000, 1006), 2000]
+    assert sorted(pd.read_parquet(tmp_path / "out/_unreached").id) == [3000, 3001]
+    model = Embeddings(store.open())
+    centres = unit(
+        np.array([model.vectors[model.ids % 6 == group].mean(axis=0) for group in range(6)])
+    )
+    assert (np.stack(inferred.sort_index()) @ centres.T).argmax(axis=1).tolist() == [*range(6), 2]
+    assert model.infer([0, 6, 12, 18, 24, 99_999]) @ inferred[1000] > 0.97
+    with pytest.raises(InputError, match="nothing to infer"):
+        model.infer([99_999])
+    assert files_in(store.root.path) == before
+
+
+def test_a_store_of_format_1_opens_and_refreshes(spark, tmp_path):
+    store = shutil.copytree(ROOT / "tests/stores/format-1", tmp_path / "store")
+    old = Embeddings.open(store)
+    assert (len(old.ids), old.similar("v0", 1)[0].id in {f"v{n}" for n in range(2, 20, 2)}) == (
+        20,
+        True,
+    )
+    assert old.infer(["v1", "v3"]).shape == (8,)
+    new = fit(spark, planted(20, 90, 2, mixing=0).map("v{}".format), store, dim=4, order="both")
+    assert (new.version.manifest["parent"], new.version.manifest["vertices_changed"]) == (
+        "first",
+        0,
+    )

@@ -1,0 +1,176 @@
+import re
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from gensim.models import KeyedVectors
+from pyspark.ml import Pipeline, PipelineModel
+
+from line_spark import LINE, Embeddings, LINEModel
+from line_spark.demo import planted
+from line_spark.errors import InputError
+from line_spark.tools import recommend
+from line_spark.tools.ranking import link_measures
+from tests.helpers import ROOT, fit, run
+
+AWKWARD = "</script><img src=x onerror=alert(1)> & co"
+
+
+@pytest.fixture(scope="module")
+def awkward(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("awkward")
+    fit(spark, planted(60, 400, 2).astype(str).replace({"0": AWKWARD}), folder)
+    return folder
+
+
+def test_similar_is_the_true_top_k_and_needs_no_spark(cli, clubs):
+    model = Embeddings.open(clubs / "store")
+    cosines = model.vectors @ model.vectors[model.rows(["jazz-3"])[0]] / 2
+    best = np.argsort(-cosines)[1:6]
+    assert cli("similar", clubs / "store", "jazz-3", "-k", 5) == "".join(
+        f"{model.ids[r]}\t{cosines[r]:.4f}\n" for r in best
+    )
+    assert "no vertex 'jazz'" in cli("similar", clubs / "store", "jazz", expect=2)
+    script = "import sys, line_spark.cli as c; assert not c.main(sys.argv[1:]); print(*sys.modules)"
+    assert not {"pyspark", "numba"} & set(
+        run(sys.executable, "-c", script, "similar", clubs / "store", "jazz-3").split()
+    )
+
+
+def test_recommend_matches_brute_force(cli, clubs, tmp_path, monkeypatch):
+    cli("recommend", clubs / "store", "-k", 3, "--output", tmp_path / "out")
+    model, edges = Embeddings.open(clubs / "store"), pd.read_parquet(clubs / "edges.parquet")
+    scores = model.column("query") @ model.column("target").T
+    sources, targets = model.rows(edges.src), model.rows(edges.dst)
+    scores[sources, targets] = scores[targets, sources] = -np.inf
+    np.fill_diagonal(scores, -np.inf)
+    found = pd.read_parquet(tmp_path / "out")
+    assert len(found) == 3 * len(model.ids)
+    rows = model.rows(found.id)
+    np.testing.assert_allclose(found.score, -np.sort(-scores)[rows, found["rank"] - 1], atol=1e-4)
+    np.testing.assert_allclose(found.score, scores[rows, model.rows(found.recommended)], atol=1e-4)
+    assert cli("recommend", clubs / "store", "--id", "jazz-3", "-k", 2).count("jazz-3\t") == 2
+    monkeypatch.setattr(recommend, "MOST_PAIRS", 1000)
+    assert "FAISS" in cli("recommend", clubs / "store", "--output", tmp_path / "more", expect=2)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_gensim_loads_exports(cli, clubs, tmp_path, binary):
+    cli("export", clubs / "store", "--output", tmp_path / "vectors", *["--binary"] * binary)
+    loaded, model = (
+        KeyedVectors.load_word2vec_format(tmp_path / "vectors", binary=binary),
+        Embeddings.open(clubs / "store"),
+    )
+    assert loaded.index_to_key == model.ids.tolist()
+    np.testing.assert_allclose(loaded.vectors, model.vectors, atol=0 if binary else 6e-7, rtol=0)
+
+
+def test_an_id_that_word2vec_cannot_hold(cli, awkward, tmp_path):
+    assert "onerror" in cli("export", awkward, "--output", tmp_path / "vectors", expect=2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_link_measures_by_hand():
+    scores = np.array([[9, 7, 5, 3, 1, -np.inf]])
+    measures = link_measures([(0, scores)], (np.array([0, 0]), np.array([1, 3])), k=2)
+    assert measures == pytest.approx({"AUC": 0.5, "hits@2": 0.5, "recall@2": 0.5, "MRR": 0.5})
+
+
+def test_evaluate_beats_the_degree_baseline(cli, clubs, tmp_path):
+    table = cli("evaluate", clubs / "store", "--labels", clubs / "labels.parquet", "--shares", 0.5)
+    _, micro, _, baseline, _ = map(float, table.splitlines()[1].split())
+    assert micro > 90 > 30 > baseline
+    edges = pd.read_parquet(clubs / "edges.parquet")
+    edges.assign(ts=pd.date_range("2027", periods=len(edges), freq="s", unit="us")).to_parquet(
+        tmp_path / "timed.parquet"
+    )
+    for split in ([], ["--time-col", "ts"]):
+        table = cli(
+            "evaluate",
+            "--edges",
+            tmp_path / "timed.parquet",
+            "--dim=16",
+            "--order=2",
+            "--samples=1M",
+            *split,
+        )
+        model, degree = (
+            float(re.search(rf"{name}\s+([\d.]+)", table)[1]) for name in ("target", "only")
+        )
+        assert 0.93 > model > 0.7 > degree, "above 0.93, held-out edges must have leaked"
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_the_report_in_chromium(cli, awkward, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    pd.DataFrame({"id": [AWKWARD, "1", "2", "3"], "label": ["<b>", "odd", "<b>", "odd"]}).to_csv(
+        tmp_path / "labels.csv"
+    )
+    cli(
+        "report", awkward, "--labels", tmp_path / "labels.csv", "--output", tmp_path / "report.html"
+    )
+    with sync_playwright() as playwright:
+        page, events = (
+            playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(),
+            [],
+        )
+        for event in ("pageerror", "dialog", "request", "console"):
+            page.on(event, lambda what: events.append(what))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.locator("#map circle").count() == 4
+        page.fill("#search", "ONERROR")
+        page.locator("circle.found").hover()
+        assert page.inner_text("#tip").startswith(f"{AWKWARD}\nlabel <b>")
+        assert (page.locator("img").count(), page.locator("#loss polyline").count()) == (0, 1)
+        assert len(events) == 1, "only the page itself was requested"
+
+
+def test_the_estimator_in_a_pipeline(spark, tmp_path):
+    edges = spark.createDataFrame(planted(120, 900, 3).set_axis(["user", "item"], axis=1))
+    before = sorted(spark.sql("SET").collect())
+    LINE(dim=16, srcCol="user").setDstCol("item").setOrder(2).save(str(tmp_path / "estimator"))
+    Pipeline(stages=[LINE.load(str(tmp_path / "estimator"))]).fit(edges).save(
+        str(tmp_path / "model")
+    )
+    pipeline = PipelineModel.load(str(tmp_path / "model"))
+    model = pipeline.stages[0]
+    rows = pipeline.transform(spark.createDataFrame([(3, 999)], "user int, item int")).collect()
+    assert rows[0].user_vector == model.vectors.where("id = 3").first().vector
+    assert rows[0].item_vector is None
+    assert {id_ % 3 for id_, _ in model.similar(3, 5)} == {0}
+    assert [
+        row.id
+        for row in model.infer(spark.createDataFrame([(500, 3)], "user int, item int")).collect()
+    ] == [500]
+    assert sorted(spark.sql("SET").collect()) == before
+    with pytest.raises(InputError, match="cannot be saved there"):
+        model.write().overwrite().save(str(tmp_path))
+    with pytest.raises(InputError, match="Did you mean 'dim'"):
+        LINE(dims=3)
+
+
+def test_the_model_opens_a_store(spark, clubs):
+    people = spark.createDataFrame([("jazz-3",), ("nobody",), (None,)], "id string")
+    found = {
+        row.id: row.vector for row in LINEModel.open(clubs / "store").transform(people).collect()
+    }
+    assert (len(found["jazz-3"]), found["nobody"], found[None]) == (32, None, None)
+
+
+def test_the_readmes_examples(spark, cli, tmp_path, monkeypatch):
+    from line_spark.demo import write_clubs
+
+    monkeypatch.chdir(tmp_path)
+    write_clubs(tmp_path / "out/demo", 400)
+    readme = (ROOT / "README.md").read_text().replace("out/", f"{tmp_path}/out/")
+    commands = re.findall(r"^line-spark (.*?)(?: +#.*)?$", readme, re.M)
+    examples = re.findall(r"```python\n(.*?)```", readme, re.S)
+    assert len(commands) >= 4
+    assert examples
+    for command in commands:
+        cli(*command.split())
+    for example in examples:
+        exec(example, {})
