@@ -170,7 +170,7 @@ class Settings:
     sampling_floor: float = _model(
         0.25,
         real(0, 1),
-        "a vertex gets at least this share of the samples it would get without weights",
+        "a light vertex gets at least this share of its unweighted samples, or of the mean vertex's if that is less",
     )
     prestige: str = _model(
         "degree",

@@ -114,11 +114,7 @@ def test_killed_workers_and_duplicated_tasks(spark, tmp_path, unbroken, monkeypa
         def twice(index, *arguments):
             task(index, *arguments)
             mark = tmp_path / f"killed{task.__name__}"
-            if (
-                task.__name__ in ("_train_shard", "_write_part")
-                and index == 0
-                and not mark.exists()
-            ):
+            if task.__name__ in ("train_shard", "_write_part") and index == 0 and not mark.exists():
                 mark.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             return task(index, *arguments)
@@ -136,7 +132,7 @@ def test_a_full_disk_keeps_the_checkpoint(spark, tmp_path, unbroken, monkeypatch
         def limited(index, folder, *arguments):
             import resource
 
-            full = task.__name__ == "_train_shard" and arguments[1].rounds == 2
+            full = task.__name__ == "train_shard" and arguments[1].rounds == 2
             limits = resource.getrlimit(resource.RLIMIT_FSIZE)
             resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]) if full else limits)
             try:

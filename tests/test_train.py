@@ -11,7 +11,7 @@ from line_spark import Embeddings
 from line_spark.demo import planted
 from line_spark.errors import LineError
 from line_spark.graph import index
-from line_spark.training import rounds
+from line_spark.training import merging
 from tests.helpers import JOB, files_in, fit, purity, run
 
 
@@ -61,7 +61,7 @@ def test_vectors_do_not_depend_on_row_order_or_on_where_merges_run(spark, tmp_pa
     table["weight"] = np.random.default_rng(0).lognormal(0, 1, len(table))
     options = {"shards": 2, "threads": 2, "rounds": 2, "samples": "300K", "densify": 16}
     first = fit(spark, table, tmp_path / "a", **options)
-    monkeypatch.setattr(rounds, "_DRIVER_MERGE_BYTES", 0)
+    monkeypatch.setattr(merging, "_DRIVER_MERGE_BYTES", 0)
     second = fit(
         spark,
         spark.createDataFrame(table.sample(frac=1, random_state=1)).repartition(5),

@@ -49,7 +49,15 @@ def start_session(catalog: bool = False) -> SparkSession:
     builder = builder.config(
         "spark.log.level", os.environ.get("LINE_SPARK_LOG_LEVEL", "FATAL")
     ).config("spark.ui.showConsoleProgress", "false")
-    return builder.config(_ARROW_BATCH, "100000").getOrCreate()
+    spark = builder.getOrCreate()
+    cluster, tuning = describe(spark), {_ARROW_BATCH: "100000"}
+    if cluster.local:  # where a shuffle is cheap, but each of its partitions is not
+        tuning["spark.sql.shuffle.partitions"] = str(8 * cluster.cores)
+        tuning["spark.sql.execution.bypassPartialAggregation"] = "true"
+    for name, value in tuning.items():
+        if spark.conf.get(name, None) is None:
+            spark.conf.set(name, value)
+    return spark
 
 
 def describe(spark: SparkSession) -> Cluster:
@@ -82,6 +90,11 @@ def _bytes(size: str) -> int:
     """A memory setting of Spark's, which is in MiB when it has no unit."""
     number = size.lower().rstrip("kmgtb")
     return int(number) * 1024 ** "bkmgt".index((size.lower()[len(number) :] or "m")[0])
+
+
+def crew_for(spark: SparkSession, folder: Location) -> Crew:
+    cluster = describe(spark)
+    return Crew(spark, folder, cluster.cores) if cluster.local else Crew(spark, folder)
 
 
 def require_shared(crew: Crew, places: list[Location]) -> None:

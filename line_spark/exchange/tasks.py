@@ -44,12 +44,13 @@ class Crew:
 
     spark: "SparkSession"
     folder: Location
+    most_tasks: int = 2**31  # on one machine, more tasks than cores only add overhead
 
     def within(self, name: str) -> "Crew":
         return replace(self, folder=self.folder / name)
 
     def map(self, count: int, function: Callable[..., Result], *arguments: Any) -> list[Result]:
-        """function(index, folder, *arguments) for each index below count, as one Spark task each."""
+        """function(index, folder, *arguments) for each index below count, on the executors."""
         folder = self.folder
 
         def each(batches: Iterator[pa.RecordBatch]) -> Iterator[Result]:
@@ -57,4 +58,6 @@ class Crew:
                 for index in batch.column(0).to_pylist():
                     yield function(index, folder, *arguments)
 
-        return map_partitions(self.spark.range(count, numPartitions=count), each)
+        return map_partitions(
+            self.spark.range(count, numPartitions=min(count, self.most_tasks)), each
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from line_spark.kernels.alias import build_alias
 from line_spark.kernels.hashing import hashed
 
-_HOT_SHARE = 1 / 16  # of one thread's samples
+_HOT_SHARE = 1 / 4  # of one thread's samples; copying less busy rows costs accuracy
 
 
 class Draws(NamedTuple):
@@ -32,7 +32,7 @@ def negative_weight(degrees: np.ndarray) -> np.ndarray:
 
 
 def copies_of_hot_row(threads: int) -> int:
-    return 8 * threads
+    return 4 * threads
 
 
 def build_samplers(

@@ -16,7 +16,9 @@ from line_spark.kernels.sampling import Sampler, copies_of_hot_row
 
 _CACHED_ROWS = 2**18  # more than this, and memory is the limit: see _Team
 _LEAST_RATE = 1e-4  # of the starting rate, as in the original
-_FEWEST_SWEEPS = 256  # in a whole run; each hashes the blocks anew and lowers the rate
+_FEWEST_SWEEPS = (
+    256  # in a whole run; each hashes the blocks anew, lowers the rate and merges hot rows
+)
 _SHORTEST_SWEEP = 128
 _LONGEST_SWEEP = 2**19  # samples for each thread
 
@@ -57,7 +59,7 @@ def train(
     before, after = stint.progress
     sweeps = max(
         1,
-        round(_FEWEST_SWEEPS * (after - before)),
+        round(_FEWEST_SWEEPS * (4 if len(hot) else 1) * (after - before)),
         -(-stint.samples // (_LONGEST_SWEEP * stint.threads)),
     )
     sweeps = min(sweeps, max(1, stint.samples // _SHORTEST_SWEEP))

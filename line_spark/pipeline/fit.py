@@ -9,8 +9,9 @@ from line_spark.settings import Settings
 from line_spark.store.runs import Run
 from line_spark.store.space import Space
 from line_spark.training import refresh
+from line_spark.training.course import Training
 from line_spark.training.model import Model, Start
-from line_spark.training.rounds import Training, run_rounds
+from line_spark.training.rounds import run_rounds
 from line_spark.training.shards import Objective, build_shards
 from line_spark.vectors.finish import Half, align, choose_space, finish
 from line_spark.vectors.survey import survey

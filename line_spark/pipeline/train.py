@@ -8,7 +8,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.errors import InputError
-from line_spark.exchange.session import require_shared
+from line_spark.exchange.session import crew_for, require_shared
 from line_spark.exchange.tasks import Crew
 from line_spark.graph.stash import Stash, stash_pairs
 from line_spark.inputs.columns import quoted, reading
@@ -66,7 +66,7 @@ def started_run(
     with watch("clean"):
         rows = read_edges(spark, settings) if edges is None else edges
     with running(Store.at(settings.output), settings.work_dir) as run:
-        crew = Crew(spark, run.folder)
+        crew = crew_for(spark, run.folder)
         with watch("probe"):
             require_shared(crew, [run.folder, run.store.root])
         with watch("clean"):

@@ -46,7 +46,7 @@ class State:
     """The packs that hold a model after some rounds."""
 
     rounds: int
-    private: list[Location]  # for each shard, a parcel for each range: places and rows
+    private: list[Location]  # a few for each shard, with a parcel for each range: places and rows
     merged: list[Location | None]  # for each range: its own parcel, then one for each shard
     losses: list[float]
     curve: list[float]  # the loss at finer steps
@@ -66,8 +66,9 @@ class Model:
         if merged := self.state.merged[index]:
             pieces.append(read_parcel(merged, 0, ["places", "rows"]))
         count, dim = len(range_rows(self.start.layout, index)), self.start.dim
-        if len(pieces[0]["places"]) == count:
-            return np.ascontiguousarray(pieces[0]["rows"][:, :dim])
+        for piece in pieces:
+            if len(piece["places"]) == count:
+                return np.ascontiguousarray(piece["rows"][:, :dim])
         rows = np.zeros((count, dim), np.float32)
         for piece in pieces:
             rows[piece["places"]] = piece["rows"][:, :dim]

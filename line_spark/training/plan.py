@@ -42,15 +42,13 @@ class Plan:
 
 
 def cold_samples(size: Size, settings: Settings) -> int:
-    """Enough for each vertex to settle, and then more for each arc.
+    """A vertex needs more samples the more neighbours it has, but far from in proportion.
 
     Small graphs get a floor, and ranking links keeps gaining after classification has stopped.
     """
-    per_vertex = 500 + 150 * min(size.arcs / size.vertices, 100)
-    samples = max(
-        size.vertices * per_vertex, 10 * size.arcs, min(10_000_000, 20_000 * size.vertices)
-    )
-    return round(samples * (2 if settings.links else 1))
+    floor = min(10_000_000, 20_000 * size.vertices)
+    samples = max(550 * math.sqrt(size.vertices * size.arcs), 10 * size.arcs, floor)
+    return round(samples * (3 if settings.links else 1))
 
 
 def make_plan(size: Size, settings: Settings, cluster: Cluster, samples: int) -> Plan:

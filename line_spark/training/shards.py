@@ -18,6 +18,7 @@ from line_spark.settings import Settings
 from line_spark.storage import Location
 from line_spark.training.plan import Plan
 
+_SMALL_GRAPH = 2**17
 _HUB_SHARE = 0.02  # of a shard; a larger source is spread over all of them
 
 
@@ -55,15 +56,15 @@ class Shard:
 
 def build_shards(crew: Crew, objective: Objective, plan: Plan) -> list[Shard]:
     passing, parts = crew.within("arcs"), objective.graph.layout.parts
-    mail, masses = zip(*passing.map(parts, _post_arcs, objective, plan.shards), strict=True)
-    shards = crew.map(plan.shards, _build_shard, objective, plan, mail, masses)
+    mail, loose, masses = zip(*passing.map(parts, _post_arcs, objective, plan.shards), strict=True)
+    shards = crew.map(plan.shards, _build_shard, objective, plan, mail, loose, masses)
     passing.folder.delete()
     return [shard for shard in shards if shard]
 
 
 def _post_arcs(
     part: int, folder: Location, objective: Objective, shards: int
-) -> tuple[Location, Location]:
+) -> tuple[Location, Location, Location]:
     graph = objective.graph
     lists, span = graph.adjacency(part), graph.layout.span(part)
     outgoing, incoming = objective.weights(lists)
@@ -77,25 +78,40 @@ def _post_arcs(
     # A shard can bar a source's neighbours only if it holds them all.
     hubs &= shards > 1 and not objective.settings.skip_neighbour_negatives
 
-    # A vertex that no arc points at is still a negative: it goes along as an arc of weight zero.
-    sides = graph.part(part, "side")["side"]
-    unreached = np.flatnonzero((in_weight == 0) & (not graph.two_sided))
     real = np.flatnonzero(outgoing)
-    owner = np.concatenate([lists.owners[real], unreached])
+    owner, scale = lists.owners[real], mass / np.where(out_weight > 0, out_weight, 1)
+    sides, homes = (
+        graph.part(part, "side")["side"],
+        (hashed(span) % np.uint64(shards)).astype(np.int32),
+    )
     entries = {
         "source": span[owner],
-        "target": np.concatenate([lists.neighbours[real], span[unreached]]),
-        "weight": np.concatenate([outgoing[real], np.zeros(len(unreached), np.float32)]),
+        "target": lists.neighbours[real],
+        "weight": outgoing[real],
+        "chance": (outgoing[real] * (scale * graph.arcs / graph.weight)[owner]).astype(np.float32),
+        "side": sides[owner],
+        "hub": hubs[owner],
     }
-    scale = mass / np.where(out_weight > 0, out_weight, 1) * (graph.arcs / graph.weight)
-    entries["chance"] = (entries["weight"] * scale[owner]).astype(np.float32)
-    entries["side"], entries["hub"] = sides[owner], hubs[owner]
-    shard = (hashed(span) % np.uint64(shards))[owner]
-    spread = np.flatnonzero(entries["hub"])
+    shard, spread = homes[owner], np.flatnonzero(entries["hub"])
     shard[spread] = hashed(entries["source"][spread], entries["target"][spread]) % np.uint64(shards)
-    per_weight = negative_weight(out_weight + in_weight) / np.where(in_weight > 0, in_weight, 1)
+
+    # A vertex's weight as a negative follows its incoming arcs to their shards. If it has none it
+    # goes to its home, and in a small graph, where rows are cheap, to every shard.
+    negative = negative_weight(out_weight + in_weight)
+    everywhere = shards > 1 and graph.layout.vertices <= _SMALL_GRAPH
+    loose = np.flatnonzero((in_weight == 0) | everywhere)
+    per_weight = negative / np.where(in_weight > 0, in_weight, 1)
+    per_weight[loose] = 0
+    negatives = {
+        "row": span[loose],
+        "mass": negative[loose],
+        "side": sides[loose] ^ graph.two_sided,
+    }
     return (
-        post(folder, shard.astype(np.int32), shards, entries),
+        post(folder, shard, shards, entries),
+        write_pack(folder, [negatives] * shards)
+        if everywhere
+        else post(folder, homes[loose], shards, negatives),
         write_pack(folder, [{"negative": per_weight}]),
     )
 
@@ -108,40 +124,50 @@ def _source_mass(
     if objective.ranks:
         mass = read_parcel(objective.ranks[part])["rank"] * graph.weight
     else:
-        mass = np.maximum(
-            mass, objective.settings.sampling_floor * arcs * graph.weight / graph.arcs
-        )
+        usual = graph.weight * np.minimum(arcs / graph.arcs, 1 / graph.layout.vertices)
+        mass = np.maximum(mass, objective.settings.sampling_floor * usual)
     if objective.focus:
         mass = mass * read_parcel(objective.focus[part], 0, ["focus"])["focus"]
     return mass
 
 
 def _build_shard(
-    shard: int, folder: Location, objective: Objective, plan: Plan, mail: Column, masses: Column
+    shard: int,
+    folder: Location,
+    objective: Objective,
+    plan: Plan,
+    mail: Column,
+    loose: Column,
+    masses: Column,
 ) -> Shard | None:
     layout, arcs = objective.graph.layout, collect(mail, shard)
     if not arcs["chance"].any():
         return None
-    negative = layout.lookup(masses, "negative", arcs["target"])
-    negative *= np.where(arcs["weight"] > 0, arcs["weight"], 1)
-    offset = np.int32((objective.order - 1) * layout.vertices)
-    rows, places = compact(np.concatenate([arcs.pop("source"), arcs.pop("target") + offset]))
-    ends = places.reshape(2, -1)
+    extra, offset = collect(loose, shard), np.int32((objective.order - 1) * layout.vertices)
+    negative = layout.lookup(masses, "negative", arcs["target"]) * arcs["weight"]
+    negative, sides = (
+        np.concatenate([negative, extra["mass"]]),
+        np.concatenate([arcs["side"], extra["side"]]),
+    )
+    count = len(arcs["source"])
+    rows, places = compact(
+        np.concatenate([arcs.pop("source"), arcs.pop("target") + offset, extra["row"] + offset])
+    )
 
     # A row that only this shard can hold is private: it never needs a merge.
     shared = np.zeros(len(rows), bool)
     if plan.shards > 1:
-        shared[ends[1]] = shared[ends[0][arcs["hub"]]] = True
+        shared[places[count:]] = shared[places[:count][arcs["hub"]]] = True
         shared |= objective.order == 1
         local = np.empty(len(rows), np.int32)
         local[np.argsort(shared, kind="stable")] = np.arange(len(rows))
-        ends = local[ends]
+        places = local[places]
+    ends = places[: 2 * count].reshape(2, -1)
 
     groups = []
-    for side in np.unique(arcs["side"][arcs["chance"] > 0]):
-        mine = arcs["side"] == side
-        pooled = np.bincount(ends[1][mine], negative[mine])
-        mine &= arcs["chance"] > 0
+    for side in np.flatnonzero(np.bincount(arcs["side"])):
+        pooled = np.bincount(places[count:], negative * (sides == side))
+        mine = arcs["side"] == side if objective.graph.two_sided else slice(None)
         candidates = np.flatnonzero(pooled).astype(np.int32)
         groups.append(
             Draws(
@@ -151,7 +177,7 @@ def _build_shard(
     weight = float(arcs["chance"].sum(dtype=np.float64))
     known = np.empty(0, np.int64)
     if objective.settings.skip_neighbour_negatives:
-        known = np.sort(pair_keys(*ends[:, arcs["weight"] > 0]))
+        known = np.sort(pair_keys(*ends))
     del arcs, negative, places, ends
     samplers, hot = build_samplers(groups, len(rows), plan.threads)
     bounds = bounds_of(known >> 32, len(rows) if len(known) else 0)

@@ -21,7 +21,7 @@ class Survey:
     trained: Column
     untrained: int
     centre: np.ndarray  # (sides, dim): the mean unit vector
-    likeness: float  # the correlation of neighbours' unit vectors
+    likeness: float  # the mean cosine of neighbours' centred vectors
     auc: float | None  # None where the graph has too few non-edges to tell
 
     @property
@@ -36,13 +36,12 @@ def survey(crew: Crew, graph: Graph, model: Model) -> Survey:
         raise GateError(
             "The quality gate failed: training moved no vector. Raise --samples or --learning-rate."
         )
-    mean_square, mean_product = moments[:2] / max(moments[2], 1)
     wins, tries, edges = contests
     return Survey(
         trained=trained,
         untrained=graph.layout.vertices - int(counts.sum()),
         centre=(totals / np.maximum(counts, 1)[:, None]).astype(np.float32),
-        likeness=float((mean_product - mean_square) / max(1 - mean_square, 1e-9)),
+        likeness=float(moments[0] / max(moments[1], 1)),
         auc=float(wins / tries) if tries >= max(200, edges / 4) else None,
     )
 
@@ -65,9 +64,9 @@ def _survey_part(part: int, folder: Location, graph: Graph, model: Model) -> tup
 
     sources, targets, shuffled = _sample_edges(graph, part, lists, sides)
     both = trained[sources] & trained[targets]
-    mean = totals.sum(axis=0) / max(1, trained.sum())
-    products = np.einsum("ij,ij->", rows[sources[both]], rows[targets[both]])
-    moments = np.array([mean @ mean * both.sum(), products, both.sum()])
+    mean = totals.sum(axis=0) / max(1, int(trained.sum()))
+    ends = (unit(rows[end[both]] - mean) for end in (sources, targets))
+    moments = np.array([np.einsum("ij,ij->", *ends), both.sum()])
     valid = shuffled >= 0
     margins = np.einsum(
         "ij,ij->i", raw[sources[valid]], contexts[targets[valid]] - contexts[shuffled[valid]]
