@@ -73,13 +73,14 @@ def _post_arcs(
         lists.total(incoming),
         lists.total(outgoing > 0),
     )
-    mass = _source_mass(part, objective, out_weight, arcs)
+    real = np.flatnonzero(outgoing)
+    owner = lists.owners[real]
+    chances, lifted = _chances(part, objective, owner, outgoing[real], out_weight, arcs)
+    mass = np.bincount(owner, chances, len(span))
     hubs = np.maximum(mass / graph.weight, arcs / graph.arcs) > _HUB_SHARE / shards
     # A shard can bar a source's neighbours only if it holds them all.
     hubs &= shards > 1 and not objective.settings.skip_neighbour_negatives
 
-    real = np.flatnonzero(outgoing)
-    owner, scale = lists.owners[real], mass / np.where(out_weight > 0, out_weight, 1)
     sides, homes = (
         graph.part(part, "side")["side"],
         (hashed(span) % np.uint64(shards)).astype(np.int32),
@@ -88,7 +89,7 @@ def _post_arcs(
         "source": span[owner],
         "target": lists.neighbours[real],
         "weight": outgoing[real],
-        "chance": (outgoing[real] * (scale * graph.arcs / graph.weight)[owner]).astype(np.float32),
+        "chance": (chances * (graph.arcs / graph.weight)).astype(np.float32),
         "side": sides[owner],
         "hub": hubs[owner],
     }
@@ -97,7 +98,7 @@ def _post_arcs(
 
     # A vertex's weight as a negative follows its incoming arcs to their shards. If it has none it
     # goes to its home, and in a small graph, where rows are cheap, to every shard.
-    negative = negative_weight(out_weight + in_weight)
+    negative = negative_weight(out_weight + in_weight + 2 * lifted)
     everywhere = shards > 1 and graph.layout.vertices <= _SMALL_GRAPH
     loose = np.flatnonzero((in_weight == 0) | everywhere)
     per_weight = negative / np.where(in_weight > 0, in_weight, 1)
@@ -116,19 +117,32 @@ def _post_arcs(
     )
 
 
-def _source_mass(
-    part: int, objective: Objective, out_weight: np.ndarray, arcs: np.ndarray
-) -> np.ndarray:
-    """How much each vertex is sampled as a source, in units of weight."""
-    graph, mass = objective.graph, out_weight
+def _chances(
+    part: int,
+    objective: Objective,
+    owner: np.ndarray,
+    weights: np.ndarray,
+    out_weight: np.ndarray,
+    arcs: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """How much each arc is sampled, in units of weight, and what the floor added to each vertex."""
+    graph, chances = objective.graph, weights.astype(np.float64)
     if objective.ranks:
         mass = read_parcel(objective.ranks[part])["rank"] * graph.weight
-    else:
-        usual = graph.weight * np.minimum(arcs / graph.arcs, 1 / graph.layout.vertices)
-        mass = np.maximum(mass, objective.settings.sampling_floor * usual)
+        chances *= mass[owner] / out_weight[owner]
+        out_weight = mass
+    usual = graph.weight * np.minimum(arcs / graph.arcs, 1 / graph.layout.vertices)
+    lifted = np.maximum(0, objective.settings.sampling_floor * usual - out_weight)
+    if lifted.any():
+        # By the root of the weight: a light vertex's one heavy arc says too little about it.
+        roots = weights.astype(np.float64) ** POWER
+        chances += roots * lifted[owner] / np.bincount(owner, roots)[owner]
     if objective.focus:
-        mass = mass * read_parcel(objective.focus[part], 0, ["focus"])["focus"]
-    return mass
+        chances *= read_parcel(objective.focus[part], 0, ["focus"])["focus"][owner]
+    return chances, lifted
+
+
+POWER = 0.5
 
 
 def _build_shard(

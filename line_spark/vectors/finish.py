@@ -18,7 +18,7 @@ from line_spark.vectors.survey import Survey
 
 _MOST_FILLS = 8
 _LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
-_LIKENESS_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.12, 0.12, 0.3)}  # a step for each that is exceeded
+_LIKENESS_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.14, 0.14, 0.3)}  # a step for each that is exceeded
 
 
 @dataclass(frozen=True)
