@@ -33,4 +33,4 @@ def means_of(
 
 def say(weights: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     """A neighbour's say in a mean. A hub tells less about each of its neighbours."""
-    return weights / np.sqrt(degrees)
+    return np.sqrt(weights / degrees)

@@ -133,16 +133,13 @@ def _chances(
         out_weight = mass
     usual = graph.weight * np.minimum(arcs / graph.arcs, 1 / graph.layout.vertices)
     lifted = np.maximum(0, objective.settings.sampling_floor * usual - out_weight)
-    if lifted.any():
-        # By the root of the weight: a light vertex's one heavy arc says too little about it.
-        roots = weights.astype(np.float64) ** POWER
-        chances += roots * lifted[owner] / np.bincount(owner, roots)[owner]
+    # Evenly: by weight, a light vertex's one heavy arc would take it all.
+    chances += lifted[owner] / arcs[owner]
     if objective.focus:
         chances *= read_parcel(objective.focus[part], 0, ["focus"])["focus"][owner]
     return chances, lifted
 
 
-POWER = 0.5
 
 
 def _build_shard(
