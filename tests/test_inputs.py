@@ -61,6 +61,8 @@ def test_text_forms(spark, tmp_path, content, options, expected):
         ("src,dst\nJosé,Zoë\n".encode("cp1252"), "UTF-8"),
         ("src,dst\n1,2\n".encode("utf-16"), "UTF-8"),
         (b"# nothing\n", "empty"),
+        (b'src,dst,weight\na,"b\nc",1\n', "does not have the 3 fields"),
+        (b"src;dst;weight\na;b;1.200\nb;c;7\n", "may mark thousands"),
     ],
 )
 def test_doubtful_text_is_refused(spark, tmp_path, content, message):
@@ -99,7 +101,9 @@ def test_partitions_windows_and_tables(spark, tmp_path):
         assert pairs(spark, edges, where="day >= '2027-01-01'") == PLAIN
 
 
-@pytest.mark.parametrize("content", ["007\r\n 8 \r\n\r\n", "\ufeffreason,ID\nbot,007\nasked,8\n"])
+@pytest.mark.parametrize(
+    "content", ["007\r\n 8 \r\n\r\n", 'ID\n"007"\n8\n', "\ufeffreason,ID\nbot,007\nasked,8\n"]
+)
 def test_lists_of_ids(spark, tmp_path, content):
     (tmp_path / "ids.csv").write_bytes(content.encode())
     assert {row.id for row in read_ids(spark, str(tmp_path / "ids.csv")).collect()} == {"007", "8"}

@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, find, reading
-from line_spark.inputs.text import lines_of, read_delimited
+from line_spark.inputs.text import NOT_UTF8, lines_of, read_delimited
 from line_spark.settings import Settings
 
 TABLE = "table:"
@@ -32,10 +32,16 @@ def read_ids(spark: SparkSession, path: str) -> DataFrame:
         frame, is_text = _open(spark, path, None)
         if is_text:
             lines = lines_of(frame).select(F.trim("line").alias("id")).where(F.col("id") != "")
+            if lines.where(F.col("id").rlike(NOT_UTF8)).first():
+                raise InputError(
+                    f"{path} is not UTF-8, so its ids would not match. Save it as UTF-8."
+                )
             first = lines.first()
             if first and any(mark in first.id for mark in ",;\t"):
                 frame = read_table(spark, path)
             else:
+                is_header = first and first.id.strip('"').lower() == "id"
+                lines = lines.where(F.col("id") != first.id) if first and is_header else lines
                 frame = lines.select(F.regexp_replace("id", '^"(.*)"$', "$1").alias("id"))
         name = frame.columns[0] if len(frame.columns) == 1 else find(frame, "id")
         if name is None:

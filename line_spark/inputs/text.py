@@ -11,6 +11,7 @@ from line_spark.errors import InputError
 from line_spark.settings import Settings
 
 SAMPLE_LINES = 2000
+NOT_UTF8 = "[\ufffd\0]"  # what other encodings look like when read as UTF-8
 _COMMENT = r"^([#%].*|[\s,;]*)$"
 _INTEGER = r"^(0|-?[1-9][0-9]*)$"  # 007 is text
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -53,10 +54,13 @@ def read_delimited(text: DataFrame, settings: Settings) -> DataFrame:
 
     # An empty cell between delimiters is a null; between spaces it cannot be told from a lost one.
     short = cells[-1].isNull() if layout.delimiter == " " else ~line.contains(layout.delimiter)
-    broken = (extra != "") | short
+    open_quote = (F.regexp_count(line, F.lit('"')) % 2 == 1) & line.rlike(
+        f'(^|{layout.delimiter})"'
+    )
+    broken = (extra != "") | short | (open_quote & F.lit(layout.delimiter != " "))
     survey = rows.agg(
         F.min(F.when(broken, line)),
-        F.min(F.when(line.rlike("[\ufffd\0]"), line)),
+        F.min(F.when(line.rlike(NOT_UTF8), line)),
         *[F.min(fits(cells[end])) for end in ends],
     ).collect()[0]
     if survey[1] is not None:
@@ -99,7 +103,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _layout(sample: list[str], settings: Settings) -> _Layout:
-    if any("\ufffd" in line or "\0" in line for line in sample[:1]):
+    if sample and re.search(NOT_UTF8, sample[0]):
         raise InputError(
             "The file is neither Parquet nor UTF-8 text. Save it as one, or give --format."
         )
@@ -118,6 +122,17 @@ def _layout(sample: list[str], settings: Settings) -> _Layout:
             "comma or space. Start it with # if it is a comment."
         )
     rows = [_split(line, delimiter) for line in lines]
+    dotted = [cell for row in rows for cell in row[2:] if "." in cell and _NUMBER.fullmatch(cell)]
+    if (
+        delimiter == ";"
+        and dotted
+        and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell) for cell in dotted)
+        and not settings.weight_expr
+    ):
+        raise InputError(
+            f"In a file with semicolons, the point in {dotted[0]} may mark thousands. Say which with\n"
+            "--weight-expr weight, or --weight-expr \"replace(weight, '.', '')\"."
+        )
     if _has_header(rows, settings):
         above = sample[: sample.index(lines[0]) + 1]
         return _Layout(delimiter, _named(rows[0], settings), skipped + above)

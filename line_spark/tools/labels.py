@@ -19,13 +19,13 @@ _SPLITS = 3
 def read_labels(embeddings: Embeddings, path: str, side: str = "src") -> Labels:
     """From Parquet, or a .csv or .tsv file, with `id` and `label`: one row a label."""
     source, form = Location.of(path), "parquet"
-    if path.removesuffix(".gz").endswith((".csv", ".tsv")):
+    if path.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
         as_text = {
             spelling: pa.string()
             for name in ("id", "label")
             for spelling in (name, name.title(), name.upper())
         }
-        delimiter = "\t" if path.removesuffix(".gz").endswith(".tsv") else ","
+        delimiter = "\t" if path.lower().removesuffix(".gz").endswith(".tsv") else ","
         form = ds.CsvFileFormat(
             csv.ParseOptions(delimiter=delimiter),
             convert_options=csv.ConvertOptions(column_types=as_text),

@@ -39,7 +39,7 @@ def recommend(
     if ids is not None:
         wanted = ids.select(F.col("id").alias("wanted")).distinct()
         same = F.col("id").cast("string") == F.col("wanted")
-        if unknown := wanted.join(queries, same, "anti").where("wanted != 'id'").limit(3).collect():
+        if unknown := wanted.join(queries, same, "anti").limit(3).collect():
             raise InputError(
                 f"The version has no vertex {', '.join(repr(row.wanted) for row in unknown)}."
             )

@@ -140,8 +140,6 @@ def _chances(
     return chances, lifted
 
 
-
-
 def _build_shard(
     shard: int,
     folder: Location,
