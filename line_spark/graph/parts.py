@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from line_spark.exchange.packs import Parcel, post, read_parcel, write_pack
-from line_spark.kernels.sparse import bounds_of, owners, pair_keys
+from line_spark.exchange.packs import Parcel, post, read_parcel, take, write_pack
+from line_spark.kernels.sparse import bounds_of, compact, owners, pair_keys
 from line_spark.storage import Location
 
 Column = Sequence[Location]  # a pack for each part, with arrays that have a row for each vertex
@@ -35,9 +35,25 @@ class Layout:
         """Send each row to the part that holds its vertex."""
         return post(folder, vertices // self.part_size, self.parts, columns)
 
+    def share(
+        self, folder: Location, rows: Parcel, owners: np.ndarray, readers: np.ndarray
+    ) -> Location:
+        """Send row owners[i] to the part of vertex readers[i], once however many want it there."""
+        needed = np.zeros((self.parts, self.part_size), bool)
+        needed[readers // self.part_size, owners] = True
+        return write_pack(folder, (take(rows, np.flatnonzero(chosen)) for chosen in needed))
+
     def lookup(self, column: Column, name: str, vertices: np.ndarray) -> np.ndarray:
-        """A number for each of these vertices. It reads the whole column, so it is for scalars."""
-        return np.concatenate([read_parcel(pack, 0, [name])[name] for pack in column])[vertices]
+        """A number for each of these vertices. It streams the whole column, so it is for scalars."""
+        wanted, places = compact(vertices)
+        pieces = np.split(
+            wanted, np.searchsorted(wanted, self.part_size * np.arange(1, self.parts))
+        )
+        found = [
+            read_parcel(pack, 0, [name])[name][piece % self.part_size]
+            for pack, piece in zip(column, pieces, strict=True)
+        ]
+        return np.concatenate(found)[places]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.errors import InputError
-from line_spark.exchange.packs import collect, read_parcel, take, write_pack
+from line_spark.exchange.packs import collect, read_parcel, write_pack
 from line_spark.graph.index import build_graph
 from line_spark.graph.known import fetch_known
 from line_spark.graph.parts import Adjacency, Column, Graph
@@ -114,10 +114,8 @@ def _send_placed(
     """Send the rows of placed vertices to the parts where a neighbour is waiting."""
     rows, lists, layout = read_parcel(state[part]), graph.adjacency(part), graph.layout
     useful = rows["placed"][lists.owners] & ~layout.lookup(state, "placed", lists.neighbours)
-    needed = np.zeros((layout.parts, len(rows["placed"])), bool)
-    needed[lists.neighbours[useful] // layout.part_size, lists.owners[useful]] = True
     offered = coded(rows, columns) | {"degree": rows["degree"]}
-    return write_pack(folder, (take(offered, np.flatnonzero(chosen)) for chosen in needed))
+    return layout.share(folder, offered, lists.owners[useful], lists.neighbours[useful])
 
 
 def _place(

@@ -90,9 +90,7 @@ def _send_kept(
 ) -> tuple[Location, Location]:
     rows = fetch_known(changes.parent, MODEL, [name], graph.part(part))[name] * np.float32(_SHRINK)
     rows[read_parcel(changes.vertices[part], 0, ["restarted"])["restarted"]] = 0
-    return write_pack(folder, [{"rows": rows}]), send_rows(
-        folder, graph, graph.adjacency(part), rows
-    )
+    return write_pack(folder, [{"rows": rows}]), send_rows(folder, graph, part, rows)
 
 
 def _start_range(
@@ -106,7 +104,7 @@ def _start_range(
     rows = read_parcel(sent[raw_tables(cold.order)[table]][part][0])["rows"].copy()
     if (missing := ~rows.any(axis=1)).any():
         mail = [pack for _, pack in sent[start_table(cold.order, table, graph.two_sided)]]
-        rows[missing] = neighbour_means(graph, part, graph.adjacency(part), mail)[missing]
+        rows[missing] = neighbour_means(graph, part, mail)[missing]
     places = np.flatnonzero(~rows.any(axis=1))
     rows[places] = cold.rows(index, places)[:, : cold.dim]
     return write_pack(folder, [{"rows": rows}])

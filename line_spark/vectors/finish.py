@@ -42,7 +42,7 @@ class Half:
 
     def rows(self, part: int) -> np.ndarray:
         if self.saved and self.mail:
-            means = neighbour_means(self.graph, part, self.graph.adjacency(part), self.mail)
+            means = neighbour_means(self.graph, part, self.mail)
             return blend(read_parcel(self.saved[part])["rows"], means, self.smooth)
         return self.space.centred(self.raw(part), self.graph.part(part, "side")["side"])
 
@@ -87,7 +87,7 @@ def _exchange(crew: Crew, half: Half, smooth: bool) -> tuple[Half, int]:
 
 def _send(part: int, folder: Location, half: Half) -> tuple[Location, Location, int]:
     rows = half.rows(part)
-    mail = send_rows(folder, half.graph, half.graph.adjacency(part), rows)
+    mail = send_rows(folder, half.graph, part, rows)
     return write_pack(folder, [{"rows": rows}]), mail, int((~rows.any(axis=1)).sum())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from line_spark.exchange.packs import Parcel
 from line_spark.graph.known import raw_tables, start_table
-from line_spark.graph.neighbours import means_of, say
+from line_spark.graph.neighbours import means_of
 from line_spark.graph.parts import Adjacency
 from line_spark.kernels.merge import decode, encoded
 from line_spark.kernels.sampling import Draws, build_samplers, negative_weight
@@ -72,22 +72,15 @@ def fit_newcomers(
     Contexts are needed only if other new vertices will be fitted against these.
     """
     settings, fitted, halves = frozen.settings, {}, []
-    says = say(
-        lists.outgoing + lists.incoming, np.maximum(neighbours["degree"][lists.neighbours], 1e-30)
-    )
-    published = means_of(lists, lists.neighbours, says, neighbours["vector"])
+    published = means_of(lists, neighbours["degree"], neighbours["vector"])
     for half, order in enumerate(settings.orders):
         names = raw_tables(order)
         weights = (
             [lists.outgoing + lists.incoming] if order == 1 else [lists.outgoing, lists.incoming]
         )
         for table, name in enumerate(names[: 1 + contexts]):
-            start = means_of(
-                lists,
-                lists.neighbours,
-                says,
-                neighbours[start_table(order, table, settings.bipartite)],
-            )
+            like = neighbours[start_table(order, table, settings.bipartite)]
+            start = means_of(lists, neighbours["degree"], like)
             against = names[-1 - table]
             fitted[name] = _fit(
                 frozen, lists, weights[table], sides, start, neighbours[against], against
