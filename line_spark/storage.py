@@ -10,11 +10,14 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pyarrow as pa
 from pyarrow import fs
 
 from line_spark.errors import InputError, redact
+
+_PUBLIC_QUERY = ("endpoint_override", "scheme", "region")
 
 
 @functools.cache
@@ -52,6 +55,13 @@ class Location:
         """The address, with any secrets."""
         root, mark, query = self.root.partition("?") if "://" in self.root else (self.root, "", "")
         return posixpath.join(root, self.relative).rstrip("/") + mark + query
+
+    @property
+    def public_address(self) -> str:
+        """The address without secrets, but with what it takes to find the server."""
+        query = parse_qsl(urlsplit(self.root).query) if "://" in self.root else []
+        kept = urlencode([(key, value) for key, value in query if key in _PUBLIC_QUERY])
+        return f"{self}?{kept}" if kept else str(self)
 
     @property
     def name(self) -> str:

@@ -97,8 +97,8 @@ def test_the_gate_keeps_a_bad_version_and_can_be_overruled(cli, store, tmp_path)
         2,
         "--dim",
         16,
-        "--samples",
-        "20K",
+        "--min-auc",
+        1,
         expect=3,
     )
     assert "--min-auc" in log

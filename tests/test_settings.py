@@ -48,6 +48,7 @@ def test_a_mistyped_flag_names_the_nearest():
 def test_secrets_are_hidden():
     uri = "s3://KEY:se/cr+et@bucket/store?token=hunter2"
     assert redact(f"failed at {uri} today") == "failed at s3://***@bucket/store?*** today"
+    assert Location.of(uri + "&region=r").public_address == "s3://bucket/store?region=r"
     assert str(Location.of(uri) / "v1") == "s3://bucket/store/v1"
 
 

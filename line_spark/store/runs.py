@@ -62,7 +62,11 @@ class Run:
             self.file.write_json(self.record)
 
     def others(self) -> list["Run"]:
-        return [run for run in runs_of(self.store) if run.name != self.name]
+        others = [run for run in runs_of(self.store) if run.name != self.name]
+        for run in others:
+            if run.record["work_dir"] == self.record["work_dir"]:
+                run.given_work_dir = self.given_work_dir
+        return others
 
     def claim(self, version: str) -> None:
         """Become the only writer of a version: announce, then look for another's announcement."""
@@ -80,7 +84,12 @@ class Run:
         self.note(**taken, folders=dead.record["folders"] + self.record["folders"])
         for folder in dead.record["folders"]:
             (self.work_root / folder / "graph").delete()
-        dead.file.delete()
+        dead.delete_record()
+
+    def delete_record(self) -> None:
+        for file in (self.store.root / _RUNS).children():
+            if self.name in file.name:  # with any draft that a kill left behind
+                file.delete()
 
     def drop_unfinished_version(self) -> None:
         if name := self.record.get("writing"):
@@ -94,7 +103,7 @@ class Run:
         self.drop_unfinished_version()
         for folder in self.record["folders"]:
             (self.work_root / folder).delete()
-        self.file.delete()
+        self.delete_record()
         for folder in (_WORK, _RUNS):
             (self.store.root / folder).delete_if_empty()
 
@@ -114,7 +123,7 @@ def running(store: Store, work_dir: str | None) -> Iterator[Run]:
     me, name, existed = psutil.Process(), f"run-{uuid.uuid4().hex[:16]}", store.root.exists()
     record: dict[str, Any] = {
         "process": [socket.gethostname(), me.pid, me.create_time()],
-        "work_dir": work_dir and str(Location.of(work_dir)),
+        "work_dir": work_dir and Location.of(work_dir).public_address,
         "folders": [name],
         "checkpoints": {},
     }
