@@ -76,7 +76,8 @@ def describe(spark: SparkSession) -> Cluster:
         if re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)):
             memory = psutil.virtual_memory().total * 2 // 3
             return Cluster(True, spark.sparkContext.defaultParallelism, task_cpus, memory)
-        cores = max(cores, spark.sparkContext.defaultParallelism)
+        if not setting("spark.cores.max", ""):  # the parallelism is never below two
+            cores = max(cores, spark.sparkContext.defaultParallelism)
     overhead = setting(
         "spark.executor.pyspark.memory", setting("spark.executor.memoryOverhead", "")
     )
