@@ -36,14 +36,13 @@ def train_order(
             job.trained, order, settings, ranks, changes.vertices if changes else None
         )
         shards = build_shards(passing, objective, plan)
-    rate, given, generation = settings.learning_rate, None, 0
+    rate, given = settings.learning_rate, None
     if changes:
-        generation = changes.parent.manifest["generation"] + 1
         rate *= max(refresh.RATE_SHARE, changes.restarted / job.given.layout.vertices)
         if not state:
             with watch("inherit"):
                 given = refresh.inherit(passing, job.given, changes, start)
-    training = Training(shards, start, given, plan, settings, rate, generation)
+    training = Training(shards, start, given, plan, settings, rate, job.generation)
     later_rounds = plan.rounds * (max(settings.orders) - order)
     with watch("train"):
         states = run_rounds(crew.within("rounds"), training, state)

@@ -46,7 +46,7 @@ def describe_version(job: Prepared, settings: Settings, halves: dict[int, Half])
         "format_version": FORMAT,
         "created": now(),
         "parent": parent and parent.name,
-        "generation": parent.manifest["generation"] + 1 if parent else 0,
+        "generation": job.generation,
         "space_id": parent.manifest["space_id"] if parent and same_space else uuid.uuid4().hex,
         "fingerprint": fingerprint(job.stash, settings),
         "id_type": job.stash.id_type,

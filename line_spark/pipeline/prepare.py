@@ -27,6 +27,11 @@ class Prepared:
     plan: Plan
 
     @property
+    def generation(self) -> int:
+        """Refreshes since the cold run."""
+        return self.changes.parent.manifest["generation"] + 1 if self.changes else 0
+
+    @property
     def totals(self) -> dict[str, float]:
         return _totals(self.stash, self.given)
 
