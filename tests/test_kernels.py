@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import chisquare
 
 from line_spark.demo import planted
 from line_spark.kernels import blocks, merge, sgd
@@ -21,7 +20,7 @@ def sigmoid(x):
 
 def descend(model, pairs, negatives, rate, decay=0.0, frozen=False):
     width, k = model.shape[1], negatives.shape[1]
-    step = sgd.Step(*np.float32([rate, 0 if frozen else rate, decay]), 32)
+    step = sgd.Step(*np.float32([rate, not frozen, decay]), 32)
     nothing_barred = np.zeros((0, k), bool)
     arrays = pairs.astype(np.uint32), negatives.astype(np.uint32), nothing_barred
     return sgd.descend(model, *arrays, step, sgd.scratch_for(width, k), sgd.shape_for(width, k))
@@ -40,7 +39,7 @@ def slow_descend(model, pairs, negatives, rate, decay):
         model += rate * pushes
 
 
-@pytest.mark.parametrize(("dim", "k"), [(1, 1), (16, 5), (100, 3), (300, 20)])
+@pytest.mark.parametrize(("dim", "k"), [(1, 1), (16, 5), (100, 7), (300, 20)])
 def test_kernel_matches_slow_version(dim, k):
     random = np.random.default_rng(dim)
     model = aligned_zeros(90, padded(dim))
@@ -77,14 +76,17 @@ def test_frozen_targets_stay():
     assert (model != start).any(axis=1).tolist() == [True] + [False] * 6
 
 
-@pytest.mark.parametrize("run", [1, 16])
+@pytest.mark.parametrize("run", [1, 64])
 def test_alias_draws_follow_the_weights(run):
     weights = np.random.default_rng(0).lognormal(0, 1.5, 500)
     drawn = np.empty((2_000_000, 2), np.uint32)
     draw(build_alias(np.arange(500), np.arange(500) + 7, weights), stream(1), run, drawn)
     assert (drawn[:, 1] == drawn[:, 0] + 7).all()
     counts = np.bincount(drawn[:, 0], minlength=500)
-    assert chisquare(counts, weights / weights.sum() * len(drawn)).pvalue > 0.01
+    expected = weights / weights.sum() * len(drawn)
+    deviations = (counts - expected) / np.sqrt(expected)
+    assert np.abs(deviations).max() < 4.5
+    assert deviations.std() < 1.2  # one, were the draws of a run independent
 
 
 @given(st.lists(st.floats(1e-9, 1e9), min_size=1, max_size=40))
@@ -103,13 +105,9 @@ def test_no_two_threads_share_a_row_in_a_step(threads):
     bounds = blocks.sort_into_slots(pairs, blocks.slots_by_blocks(threads), stream(5), out)
     assert sorted(map(tuple, out)) == sorted(map(tuple, pairs))
     slots = np.split(out, bounds[1:-1])
-    for step, owned in enumerate(blocks.tournament(threads)):
+    for step in range(2 * threads - 1):
         rows = [np.unique(slots[step * threads + thread]) for thread in range(threads)]
         assert len(np.unique(np.concatenate(rows))) == sum(map(len, rows))
-        assert all(
-            len(blocks.keep_owned(r, o, 2 * threads, stream(5))) == len(r)
-            for r, o in zip(rows, owned, strict=True)
-        )
 
 
 def test_merge_averages_agreement_and_sums_the_rest():

@@ -61,14 +61,3 @@ def sort_into_slots(
         sorted_whole[ends[chosen[at]]] = whole[at]
         ends[chosen[at]] += np.uint64(1)
     return bounds
-
-
-@jit
-def keep_owned(rows: np.ndarray, owned: np.ndarray, blocks: int, key: np.uint64) -> np.ndarray:
-    """Those of the rows that lie in the two owned blocks."""
-    kept, count = np.empty(len(rows), rows.dtype), 0
-    for row in rows:
-        block = _block(row, key, blocks)
-        kept[count] = row
-        count += (block == owned[0]) | (block == owned[1])
-    return kept[:count]

@@ -1,11 +1,11 @@
 """The SGD kernel, for both orders.
 
 Samples are taken BATCH at a time and share their negatives, which turns the work on the negatives
-into small matrix products on rows that are already in the cache. Prefetches are spread over the
-three phases so that memory is busy while each computes.
+into small matrix products. Each works on a tile of columns at a time, with the negatives' tiles in
+registers, and prefetches the next batch's rows so that memory is busy while it computes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -19,6 +19,7 @@ from line_spark.kernels.simd import (
     lane_dot,
     load,
     prefetch,
+    registers,
     row_sums,
     scale,
     sigmoid,
@@ -28,13 +29,14 @@ from line_spark.kernels.simd import (
 
 BATCH = LANES
 _LOSS_EVERY = 128 * BATCH  # logarithms are dear, so the loss is measured on some batches only
+_WIDEST_PANEL = 6  # tiles that fit in the 32 registers of AVX-512, beside a source's
 _ONE_VECTOR = (0,)
 _ONE = np.float32(1)
 
 
 class Step(NamedTuple):
-    source_rate: np.float32
-    target_rate: np.float32  # also the negatives'; zero freezes both
+    rate: np.float32
+    target_share: np.float32  # of the rate, for targets and negatives: zero freezes them
     decay: np.float32
     sharing: int  # samples that use one set of negatives: a multiple of BATCH
 
@@ -45,10 +47,12 @@ class Shape(NamedTuple):
     tiles: tuple[int, ...]
     vectors: tuple[int, ...]
     negatives: tuple[int, ...]
+    panel: tuple[int, ...]  # negatives whose changes are summed side by side
 
 
 def shape_for(width: int, negatives: int) -> Shape:
-    return Shape(*((0,) * size for size in (*tiling(width), negatives)))
+    panel = max(size for size in range(1, _WIDEST_PANEL + 1) if negatives % size == 0)
+    return Shape(*((0,) * size for size in (*tiling(width), negatives, panel)))
 
 
 def scratch_for(width: int, negatives: int) -> np.ndarray:
@@ -59,6 +63,15 @@ def scratch_for(width: int, negatives: int) -> np.ndarray:
 def _prefetch_tile(model: np.ndarray, offset: int, vectors: tuple[int, ...]) -> None:
     for vector in range(len(vectors)):
         prefetch(model, offset + vector * LANES)
+
+
+@register_jitable(inline="always")
+def _hold(held: Any, model: np.ndarray, rows: np.ndarray, at: int, column: int, shape: Shape) -> None:
+    """Copy one tile of each negative, whose rows start at rows.flat[at]."""
+    tile = len(shape.vectors) * LANES
+    for n in range(len(shape.negatives)):
+        offset = item(rows, at + n) * len(shape.tiles) * tile + column
+        store(held, n * tile, load(model, offset, shape.vectors))
 
 
 @jit
@@ -78,16 +91,17 @@ def descend(
     negatives  (ceil(n / sharing), K) rows
     barred     (n, K) the negatives that a sample must not use, or (0, K)
     """
-    source_rate, target_rate, decay, sharing = step
-    source_keep, target_keep = _ONE - source_rate * decay, _ONE - target_rate * decay
-    vectors, k = shape.vectors, len(shape.negatives)
+    rate, target_share, decay, sharing = step
+    source_keep, target_keep = _ONE - rate * decay, _ONE - target_share * rate * decay
+    vectors, k, panel = shape.vectors, len(shape.negatives), len(shape.panel)
     tile = len(vectors) * LANES
     width = len(shape.tiles) * tile
-    # The scratch holds dot products lane by lane, then errors, then the negatives' changes.
-    # In the first two, row k is the true target's.
+    # The scratch holds dot products lane by lane, then errors times the rate, then the
+    # negatives' changes. In the first two, row k is the true target's.
     errors = (k + 1) * BATCH * LANES
     truth = errors + k * BATCH
     changes = truth + BATCH
+    held, sums = registers(shape.negatives, vectors), registers(shape.panel, vectors)
     loss, measured = 0.0, 0
 
     for first in range(0, len(pairs), BATCH):
@@ -97,12 +111,13 @@ def descend(
         next_group = min(group + k, negatives.size - k)
 
         for column in range(0, width, tile):
+            _hold(held, model, negatives, group, column, shape)
             for b in range(count):
                 _prefetch_tile(model, item(pairs, ahead + 2 * b) * width + column, vectors)
                 source = load(model, item(pairs, here + 2 * b) * width + column, vectors)
+                target = load(model, item(pairs, here + 2 * b + 1) * width + column, vectors)
                 for n in range(k + 1):
-                    row = item(negatives, group + n) if n < k else item(pairs, here + 2 * b + 1)
-                    dot = lane_dot(source, load(model, row * width + column, vectors))
+                    dot = lane_dot(source, load(held, n * tile, vectors) if n < k else target)
                     slot = (n * BATCH + b) * LANES
                     if column:
                         dot = add_scaled(dot, _ONE, load(scratch, slot, _ONE_VECTOR))
@@ -117,7 +132,7 @@ def descend(
                 for b in range(count):
                     loss += np.logaddexp(np.float32(0), item(scratch, slot + b))
                 measured += count * (n == k)
-            store(scratch, slot, scale(sign, sigmoid(scale(-sign, scores))))
+            store(scratch, slot, scale(sign * rate, sigmoid(scale(-sign, scores))))
         if len(barred):
             for b in range(count):
                 for n in range(k):
@@ -125,32 +140,38 @@ def descend(
                         scratch[errors + n * BATCH + b] = 0
 
         for column in range(0, width, tile):
-            for n in range(k):
-                _prefetch_tile(model, item(negatives, next_group + n) * width + column, vectors)
+            for done in range(0, k, panel):
+                slot = errors + done * BATCH
                 source = load(model, item(pairs, here) * width + column, vectors)
-                change = scale(item(scratch, errors + n * BATCH), source)
+                for n in range(panel):
+                    row = item(negatives, next_group + done + n)
+                    _prefetch_tile(model, row * width + column, vectors)
+                    store(sums, n * tile, scale(item(scratch, slot + n * BATCH), source))
                 for b in range(1, count):
                     source = load(model, item(pairs, here + 2 * b) * width + column, vectors)
-                    change = add_scaled(change, item(scratch, errors + n * BATCH + b), source)
-                store(scratch, changes + n * tile, change)
+                    for n in range(panel):
+                        change, error = load(sums, n * tile, vectors), item(scratch, slot + n * BATCH + b)
+                        store(sums, n * tile, add_scaled(change, error, source))
+                for n in range(panel):
+                    store(scratch, changes + (done + n) * tile, load(sums, n * tile, vectors))
 
+            _hold(held, model, negatives, group, column, shape)
             for b in range(count):
                 _prefetch_tile(model, item(pairs, ahead + 2 * b + 1) * width + column, vectors)
                 source_at = item(pairs, here + 2 * b) * width + column
                 target_at = item(pairs, here + 2 * b + 1) * width + column
                 source, target = load(model, source_at, vectors), load(model, target_at, vectors)
                 error = item(scratch, truth + b)
-                moved = add_scaled(scale(target_keep, target), target_rate * error, source)
+                moved = add_scaled(scale(target_keep, target), target_share * error, source)
                 store(model, target_at, moved)
-                moved = add_scaled(scale(source_keep, source), source_rate * error, target)
+                moved = add_scaled(scale(source_keep, source), error, target)
                 for n in range(k):
-                    negative = load(model, item(negatives, group + n) * width + column, vectors)
                     error = item(scratch, errors + n * BATCH + b)
-                    moved = add_scaled(moved, source_rate * error, negative)
+                    moved = add_scaled(moved, error, load(held, n * tile, vectors))
                 store(model, source_at, moved)
 
             for n in range(k):
                 row_at = item(negatives, group + n) * width + column
                 change = load(scratch, changes + n * tile, vectors)
-                store(model, row_at, add_scaled(load(model, row_at, vectors), target_rate, change))
+                store(model, row_at, add_scaled(load(model, row_at, vectors), target_share, change))
     return loss, measured

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 LANES = 16
-_MOST_VECTORS = 8
+_MOST_VECTORS = 4  # in a tile, so that a sample's seven tiles fit in the registers
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 
@@ -59,7 +59,9 @@ class _TileModel(models.PrimitiveModel):
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """The address named by an intrinsic's first two arguments, an array and an offset."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    data = args[0]
+    if isinstance(signature.args[0], types.Array):
+        data = context.make_array(signature.args[0])(context, builder, data).data
     return builder.gep(data, [context.cast(builder, args[1], signature.args[1], types.intp)])
 
 
@@ -88,6 +90,17 @@ def _all(value: float) -> Any:
 def _fused(builder: Any, left: Any, right: Any, addend: Any) -> Any:
     flags = ("contract",)
     return builder.fadd(builder.fmul(left, right, flags=flags), addend, flags=flags)
+
+
+@intrinsic
+def registers(_: Any, tiles: Any, shape: Any) -> Lowered:
+    """Room for len(tiles) tiles, which LLVM keeps in registers as far as they fit."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        room = cgutils.alloca_once(builder, ir.ArrayType(_VECTOR, len(tiles) * len(shape)))
+        return builder.bitcast(room, ir.FloatType().as_pointer())
+
+    return types.CPointer(types.float32)(tiles, shape), lower
 
 
 @intrinsic

@@ -16,9 +16,8 @@ from line_spark.kernels.sampling import Sampler, copies_of_hot_row
 
 _CACHED_ROWS = 2**18  # more than this, and memory is the limit: see _Team
 _LEAST_RATE = 1e-4  # of the starting rate, as in the original
-_FEWEST_SWEEPS = (
-    256  # in a whole run; each hashes the blocks anew, lowers the rate and merges hot rows
-)
+# Each sweep hashes the blocks anew, lowers the rate and merges the hot rows.
+_FEWEST_SWEEPS = 256  # in a whole run
 _SHORTEST_SWEEP = 128
 _LONGEST_SWEEP = 2**19  # samples for each thread
 
@@ -72,10 +71,9 @@ def train(
         for sweep, size in enumerate(split(stint.samples, np.ones(sweeps))):
             done = before + (after - before) * (sweep + 0.5) / sweeps
             rate = stint.learning_rate * max(1 - done, _LEAST_RATE)
-            target_rate = 0.0 if stint.frozen_targets else rate
             step = sgd.Step(
                 np.float32(rate),
-                np.float32(target_rate),
+                np.float32(not stint.frozen_targets),
                 np.float32(stint.weight_decay),
                 team.sharing,
             )
@@ -116,6 +114,11 @@ class _HotCopies:
         self.model[self.hot] = merged
 
 
+class _Drawn(NamedTuple):
+    pairs: np.ndarray
+    negatives: np.ndarray  # each as a pair of the same row
+
+
 class _Team:
     """The threads and their buffers."""
 
@@ -134,10 +137,9 @@ class _Team:
         self.samplers = samplers
         # Reusing rows costs a little accuracy, so it is done only where it buys much speed.
         self.run, self.sharing = (
-            (16, 2 * sgd.BATCH) if len(model) > _CACHED_ROWS else (1, sgd.BATCH)
+            (64, 2 * sgd.BATCH) if len(model) > _CACHED_ROWS else (1, sgd.BATCH)
         )
         self.map = pool.map if self.threads > 1 else map
-        self.owned = blocks.tournament(self.threads)
         self.slots = blocks.slots_by_blocks(self.threads)
         self.shape = sgd.shape_for(model.shape[1], self.negatives)
         self.scratch = [
@@ -151,36 +153,43 @@ class _Team:
         counts = split(samples, np.ones(self.threads))
         drawn = list(self.map(partial(self._draw, group, layout), threads, counts))
         loss = np.zeros(2)
-        for turn in range(len(self.owned)):
-            work = partial(self._descend, group, layout, drawn, step, turn)
+        for turn in range(2 * self.threads - 1):
+            work = partial(self._descend, drawn, step, turn)
             loss += np.sum(list(self.map(work, threads)), axis=0)
         return loss
 
-    def _draw(self, group: int, layout: np.uint64, thread: int, count: int) -> list[np.ndarray]:
-        drawn, by_slot = self.buffers[thread, :, :count]
-        draw(self.samplers[group].arcs, stream(int(layout), thread), self.run, drawn)
+    def _draw(self, group: int, layout: np.uint64, thread: int, count: int) -> list[_Drawn]:
+        """A thread's share of each slot."""
+        sampler = self.samplers[group]
+        # A few more negatives than needed, since slots differ in size.
+        sets = round(1.1 * count / self.sharing) + 2 * self.threads
+        pairs, negatives = (
+            self._by_slot(table, stream(int(layout), thread, kind), layout, room)
+            for kind, table, room in [
+                (0, sampler.arcs, self.buffers[thread, :, :count]),
+                (1, sampler.negatives, np.empty((2, sets * self.negatives, 2), np.uint32)),
+            ]
+        )
+        return [*map(_Drawn, pairs, negatives)]
+
+    def _by_slot(
+        self, table: np.ndarray, key: np.uint64, layout: np.uint64, room: np.ndarray
+    ) -> list[np.ndarray]:
+        drawn, by_slot = room
+        draw(table, key, self.run, drawn)
         if self.threads == 1:
             return [drawn]
         return np.split(by_slot, blocks.sort_into_slots(drawn, self.slots, layout, by_slot)[1:-1])
 
     def _descend(
-        self,
-        group: int,
-        layout: np.uint64,
-        drawn: list[list[np.ndarray]],
-        step: sgd.Step,
-        turn: int,
-        thread: int,
+        self, drawn: list[list[_Drawn]], step: sgd.Step, turn: int, thread: int
     ) -> tuple[float, int]:
-        pairs = np.concatenate([slots[turn * self.threads + thread] for slots in drawn])
+        shares = [slots[turn * self.threads + thread] for slots in drawn]
+        pairs = np.concatenate([share.pairs for share in shares])
         if not len(pairs):
             return 0.0, 0
+        usable = np.concatenate([share.negatives[:, 0] for share in shares])
         sets = -(-len(pairs) // self.sharing)
-        candidates = np.empty((sets * self.negatives * self.threads, 2), np.uint32)
-        draw(self.samplers[group].negatives, stream(int(layout), thread, turn), 1, candidates)
-        usable = blocks.keep_owned(
-            candidates[:, 0], self.owned[turn, thread], len(self.slots), layout
-        )
         negatives = np.resize(usable if len(usable) else pairs[:, 1], (sets, self.negatives))
         barred = np.zeros((len(pairs) if self.neighbours else 0, self.negatives), np.bool_)
         if self.neighbours:
