@@ -7,7 +7,7 @@ import pandas as pd
 
 from line_spark import Embeddings
 from line_spark.graph.index import build_graph
-from line_spark.graph.stash import stash_pairs
+from line_spark.graph.stash import stash_rows
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline.train import train
 from line_spark.settings import Settings
@@ -27,7 +27,7 @@ def fit(spark, table, store, **options):
 
 def graph_of(crew, table, **options):
     settings = Settings.parse(options)
-    return build_graph(crew, stash_pairs(crew, frame(crew.spark, table), settings), settings)[0]
+    return build_graph(crew, stash_rows(crew, frame(crew.spark, table), settings), settings)[0]
 
 
 def ids_of(graph):

@@ -11,10 +11,10 @@ from line_spark.demo import planted
 from line_spark.errors import InputError
 from line_spark.exchange.packs import read_parcel
 from line_spark.exchange.session import Cluster
-from line_spark.graph import index
+from line_spark.graph import index, numbering, pairs
 from line_spark.graph.densify import AUTO, Densifying, densify
 from line_spark.graph.pagerank import pagerank
-from line_spark.graph.stash import stash_pairs
+from line_spark.graph.stash import stash_rows
 from line_spark.settings import Settings
 from line_spark.training.plan import Plan, Size, make_plan
 from line_spark.training.shards import Objective, build_shards, range_rows
@@ -25,7 +25,8 @@ from tests.helpers import arcs_of, graph_of, ids_of
 def small_parts(monkeypatch):
     """Several buckets and parts even in a small graph, as in a large one."""
     monkeypatch.setattr(index, "_PART_VERTICES", 40)
-    monkeypatch.setattr(index, "_BUCKET_IDS", 60)
+    monkeypatch.setattr(numbering, "_BUCKET_IDS", 60)
+    monkeypatch.setattr(pairs, "_BUCKET_PAIRS", 50)
 
 
 INTEGERS = st.sampled_from([-(2**63), 2**63 - 1, -1, 0, 7, None])
@@ -46,10 +47,10 @@ def test_cleaning_matches_a_plain_loop(crew, kind, ids, data, directed):
             expected[target, source] += 0 if directed else weight
     table = crew.spark.createDataFrame(rows, f"src {kind}, dst {kind}, weight double")
     options = Settings(directed=directed, max_null_share=1)
-    stash = stash_pairs(crew, table, options)
+    stash = stash_rows(crew, table, options)
     graph, census = index.build_graph(crew, stash, options)
     assert arcs_of(graph) == pytest.approx(dict(+expected), rel=1e-6)
-    assert stash.rows.total() == len(rows)
+    assert census.rows == len(rows)
     named = {end for row in rows for end in row[:2]} - {None, ""}
     assert census.without_edges == len(named - set(ids_of(graph)))
 
@@ -85,6 +86,20 @@ def test_weights_are_summed_and_then_transformed(crew):
     table = pd.DataFrame({"src": [1, 2, 1], "dst": [2, 1, 3], "amount": [-3.0, 4.0, 0.0]})
     graph = graph_of(crew, table, weight_expr="abs(amount)", weight_transform="log1p")
     assert arcs_of(graph) == pytest.approx({(1, 2): np.log(8), (2, 1): np.log(8)})
+
+
+def test_repeats_in_different_partitions_are_one_pair(crew, small_parts):
+    table = planted(100, 400, 1).assign(weight=0.1)
+    summed = table.assign(weight=3 * float(np.float32(0.1)))
+    repeated = crew.spark.createDataFrame(pd.concat([table] * 3)).repartition(7)
+    options = Settings(weight_transform="log1p")
+    (one, first), (other, second) = (
+        index.build_graph(crew, stash_rows(crew, rows, options), options)
+        for rows in (crew.spark.createDataFrame(summed), repeated)
+    )
+    assert arcs_of(one) == pytest.approx(arcs_of(other))
+    assert first.edges == second.edges == len(arcs_of(one)) // 2
+    assert second.rows == 3 * first.rows
 
 
 def test_exclusions_come_before_the_least_degree(crew, tmp_path):

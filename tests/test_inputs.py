@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from line_spark.errors import InputError
-from line_spark.inputs.clean import clean_pairs
+from line_spark.inputs.clean import judged_rows
 from line_spark.inputs.sources import read_edges, read_ids
 from line_spark.settings import Settings
 
@@ -17,7 +17,7 @@ def pairs(spark, path, **options):
     settings = Settings.parse({"edges": path, "directed": True, **options})
     return {
         (row.src, row.dst): row.weight
-        for row in clean_pairs(read_edges(spark, settings), settings).collect()
+        for row in judged_rows(read_edges(spark, settings), settings).collect()
     }
 
 

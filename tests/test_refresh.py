@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,9 @@ from line_spark.demo import planted
 from line_spark.errors import GateError, InputError
 from line_spark.graph import index
 from line_spark.kernels.sparse import unit
+from line_spark.pipeline.train import train
 from line_spark.store.catalog import Store
-from tests.helpers import ROOT, files_in, fit, purity, run
+from tests.helpers import ROOT, files_in, fit, frame, purity, run
 
 GRAPH = planted(600, 5000, 6)
 
@@ -163,7 +165,10 @@ def test_a_store_of_format_1_opens_and_refreshes(spark, tmp_path):
         True,
     )
     assert old.infer(["v1", "v3"]).shape == (8,)
-    new = fit(spark, planted(20, 90, 2, mixing=0).map("v{}".format), store, dim=4, order="both")
+    edges = planted(20, 90, 2, mixing=0).map("v{}".format)
+    again = train(spark, replace(old.version.settings, output=str(store)), frame(spark, edges))
+    assert again.manifest == old.version.manifest, "the job that wrote it is known to be done"
+    new = fit(spark, edges, store, dim=4, order="both")
     assert (new.version.manifest["parent"], new.version.manifest["vertices_changed"]) == (
         "first",
         0,

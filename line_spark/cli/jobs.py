@@ -68,7 +68,7 @@ def plan_command(arguments: argparse.Namespace) -> None:
     overhead = math.ceil(chosen.task_bytes * 1.25 / 2**20)
     print(
         f"vertices          {job.given.layout.vertices:,}\n"
-        f"edges             {job.stash.pairs:,}\n"
+        f"edges             {job.census.edges:,}\n"
         f"samples an order  {chosen.samples:,}\n"
         f"shards            {chosen.shards}\n"
         f"threads           {chosen.threads}\n"

@@ -52,7 +52,7 @@ def publish_command(arguments: argparse.Namespace) -> None:
     view = store.latest() and store.open().settings.output_table
     version = store.publish(arguments.version)
     if view := view or version.settings.output_table:
-        from line_spark.pipeline.train import point_view
+        from line_spark.pipeline.view import point_view
 
         point_view(session_for(catalog=True), view, version)
     print(f"Published {version.folder}")

@@ -44,7 +44,7 @@ class Crew:
 
     spark: "SparkSession"
     folder: Location
-    most_tasks: int = 2**31  # on one machine, more tasks than cores only add overhead
+    most_tasks: int = 2**24  # on one machine, more tasks than cores only add overhead
 
     def within(self, name: str) -> "Crew":
         return replace(self, folder=self.folder / name)

@@ -1,8 +1,4 @@
-"""Numbering the vertices, and building the graph's parts from the stashed pairs.
-
-Each chunk asks a bucket of keys for the numbers of its own distinct ids. That moves each id once a
-chunk, where a join would move it once an edge, twice over.
-"""
+"""Building the graph's parts from the stashed rows."""
 
 import math
 from collections import Counter
@@ -11,110 +7,93 @@ from dataclasses import dataclass
 import numpy as np
 
 from line_spark.errors import InputError
-from line_spark.exchange.packs import Parcel, collect, join, post, read_parcel, take, write_pack
+from line_spark.exchange.packs import collect, read_parcel, write_pack
 from line_spark.exchange.tasks import Crew
-from line_spark.graph.ids import distinct, region_of
+from line_spark.graph.numbering import Numbering, number_vertices
+from line_spark.graph.pairs import Pairs, sum_pairs
 from line_spark.graph.parts import Adjacency, Graph, Layout, post_arcs
 from line_spark.graph.stash import Stash
+from line_spark.kernels.sparse import pair_ends
 from line_spark.settings import Settings
 from line_spark.storage import Location
 
 MOST_VERTICES = 2**30  # so that the 2V rows of second order have 32-bit numbers
-_BUCKET_IDS = 1_000_000
 _PART_VERTICES, _PART_ARCS = 2**18, 3_000_000  # at 128 dimensions
 _MOST_PARTS = 2**16 - 1
 
 
 @dataclass(frozen=True)
 class Census:
+    """What became of the user's table."""
+
+    id_type: str
+    rows: int
+    dropped: dict[str, int]  # rows by reason
     without_edges: int  # vertices that had only dropped rows
+    vertices: int
+    edges: int
+    weight: float
+    checksum: int
     degrees: dict[int, int]  # vertices by their number of neighbours
 
+    @property
+    def totals(self) -> dict[str, float]:
+        return {"vertices": self.vertices, "edges": self.edges, "total_weight": self.weight}
 
-@dataclass(frozen=True)
-class _Bucket:
-    replies: Location
-    vertices: Location
-    size: int
-    without_edges: int
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same pairs and weights, however they were ordered or split."""
+        return f"{self.id_type}-{self.edges}-{self.checksum:016x}"
 
 
 def build_graph(crew: Crew, stash: Stash, settings: Settings) -> tuple[Graph, Census]:
-    passing, chunks = crew.within("indexing"), [chunk.pack for chunk in stash.chunks]
-    count = -(-sum(chunk.vertices for chunk in stash.chunks) // _BUCKET_IDS)
-    requests = passing.map(len(chunks), _request_numbers, chunks, count)
-    buckets = passing.map(count, _number_bucket, requests)
-    starts = np.cumsum([0] + [bucket.size for bucket in buckets])
-    layout = _layout(int(starts[-1]), stash.pairs, settings.dim)
-    both_ways = not settings.one_way
-    mail = passing.map(len(chunks), _post_pairs, chunks, buckets, starts, layout, both_ways)
+    """The graph, whose files replace the stash's."""
+    passing, both_ways = crew.within("indexing"), not settings.one_way
+    numbering = number_vertices(passing, stash.chunks)
+    _require_at_most(numbering.count, MOST_VERTICES, "vertices")
+    pairs = sum_pairs(passing, stash.chunks, numbering, settings.weight_transform)
+    for chunk in stash.chunks:
+        chunk.pack.delete()
+    edges = sum(each.count for each in pairs)
+    layout = _layout(numbering.count, edges, settings.dim)
+    mail = passing.map(len(pairs), _post_pairs, pairs, layout, both_ways)
     vertices, lists, degrees, weights = zip(
-        *crew.map(layout.parts, _build_part, layout, mail, buckets, starts, both_ways), strict=True
+        *crew.map(layout.parts, _build_part, layout, mail, numbering, both_ways), strict=True
     )
     passing.folder.delete()
-    arcs = stash.pairs * (1 + both_ways)
+    arcs = edges * (1 + both_ways)
     graph = Graph(layout, vertices, lists, settings.bipartite, settings.one_way, arcs, sum(weights))
-    without_edges = sum(bucket.without_edges for bucket in buckets)
-    return graph, Census(without_edges, dict(sorted(sum(degrees, Counter()).items())))
+    return graph, Census(
+        id_type=stash.id_type,
+        rows=stash.rows.total(),
+        dropped=stash.dropped,
+        without_edges=numbering.without_edges,
+        vertices=numbering.count,
+        edges=edges,
+        weight=sum(each.weight for each in pairs),
+        checksum=sum(each.checksum for each in pairs) % 2**64,
+        degrees=dict(sorted(sum(degrees, Counter()).items())),
+    )
 
 
-def _layout(vertices: int, pairs: int, dim: int) -> Layout:
+def _require_at_most(count: int, most: float, what: str) -> None:
+    if count > most:
+        raise InputError(f"The graph has {count:,} {what}, and the limit is {int(most):,}.")
+
+
+def _layout(vertices: int, edges: int, dim: int) -> Layout:
     """Parts depend on the graph and the dimension alone, so results do not depend on the cluster."""
-    parts = math.ceil(max(vertices / _PART_VERTICES, 2 * pairs / _PART_ARCS) * max(1, dim / 128))
-    if vertices > MOST_VERTICES or parts > _MOST_PARTS:
-        raise InputError(
-            f"The graph has {vertices:,} vertices and {pairs:,} edges. The limits are "
-            f"{MOST_VERTICES:,} and, at 128 dimensions, {_MOST_PARTS * _PART_ARCS // 2:,}."
-        )
+    scale = max(1, dim / 128)
+    _require_at_most(edges, _MOST_PARTS * _PART_ARCS / 2 / scale, f"edges at {dim} dimensions")
+    parts = math.ceil(max(vertices / _PART_VERTICES, 2 * edges / _PART_ARCS) * scale)
     return Layout(vertices, -(-vertices // parts))
 
 
-def _bucket_of(keys: np.ndarray, buckets: int) -> np.ndarray:
-    return region_of(keys) * buckets >> 16
-
-
-def _request_numbers(
-    chunk: int, folder: Location, chunks: list[Location], buckets: int
-) -> Location:
-    vertices = read_parcel(chunks[chunk], 0, ["id", "side", "key", "linked"])
-    return post(folder, _bucket_of(vertices["key"], buckets), buckets, vertices)
-
-
-def _number_bucket(bucket: int, folder: Location, requests: list[Location]) -> _Bucket:
-    asked = [read_parcel(pack, bucket) for pack in requests]
-    vertices = join(asked)
-    rows, places = distinct(vertices)
-    linked = np.bincount(places, vertices.pop("linked"), len(rows)) > 0
-    numbers = (np.cumsum(linked, dtype=np.int32) - 1)[places]
-    ends = np.cumsum([len(parcel["key"]) for parcel in asked])
-    return _Bucket(
-        write_pack(folder, ({"number": piece} for piece in np.split(numbers, ends[:-1]))),
-        write_pack(folder, [take(vertices, rows[linked])]),
-        int(linked.sum()),
-        int((~linked).sum()),
-    )
-
-
 def _post_pairs(
-    chunk: int,
-    folder: Location,
-    chunks: list[Location],
-    buckets: list[_Bucket],
-    starts: np.ndarray,
-    layout: Layout,
-    both_ways: bool,
+    index: int, folder: Location, pairs: list[Pairs], layout: Layout, both_ways: bool
 ) -> Location:
-    pairs = read_parcel(chunks[chunk], 0, ["key", "sources", "targets", "weights"])
-    asked = np.argsort(_bucket_of(pairs["key"], len(buckets)).astype(np.uint16), kind="stable")
-    numbers = np.empty(len(asked), np.int32)
-    numbers[asked] = np.concatenate(
-        [
-            read_parcel(bucket.replies, chunk)["number"] + start
-            for bucket, start in zip(buckets, starts, strict=False)
-        ]
-    )
-    arcs = numbers[pairs["sources"]], numbers[pairs["targets"]], pairs["weights"]
-    return post_arcs(folder, layout, arcs, both_ways)
+    held = read_parcel(pairs[index].pack)
+    return post_arcs(folder, layout, (*pair_ends(held["pair"]), held["weight"]), both_ways)
 
 
 def _build_part(
@@ -122,15 +101,11 @@ def _build_part(
     folder: Location,
     layout: Layout,
     mail: list[Location],
-    buckets: list[_Bucket],
-    starts: np.ndarray,
+    numbering: Numbering,
     both_ways: bool,
 ) -> tuple[Location, Location, Counter[int], float]:
     span = layout.span(part)
-    lists = Adjacency.of(span, collect(mail, part))
-    first, last = np.searchsorted(starts, span[[0, -1]], "right") - 1
-    nearby: Parcel = join([read_parcel(bucket.vertices) for bucket in buckets[first : last + 1]])
-    vertices = take(nearby, span - starts[first])
+    lists, vertices = Adjacency.of(span, collect(mail, part)), numbering.named(span)
     outgoing = lists.total(lists.outgoing)
     vertices["degree"] = outgoing if both_ways else outgoing + lists.total(lists.incoming)
     vertices["count"] = lists.counts.astype(np.int32)

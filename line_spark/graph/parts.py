@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from line_spark.exchange.packs import Parcel, post, read_parcel, take, write_pack
-from line_spark.kernels.sparse import bounds_of, compact, owners, pair_keys
+from line_spark.kernels.sparse import bounds_of, compact, owners, pair_ends, pair_keys, sum_repeats
 from line_spark.storage import Location
 
 Column = Sequence[Location]  # a pack for each part, with arrays that have a row for each vertex
@@ -69,13 +69,9 @@ class Adjacency:
     def of(cls, span: np.ndarray, entries: Parcel) -> "Adjacency":
         """From entries (vertex, neighbour, outgoing, incoming); those of one pair are added."""
         keys = pair_keys(entries["vertex"] - span[0], entries["neighbour"])
-        order = np.argsort(keys)
-        keys = keys[order]
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        weights = [entries[name][order] for name in ("outgoing", "incoming")]
-        if len(starts) < len(keys):
-            keys, weights = keys[starts], [np.add.reduceat(each, starts) for each in weights]
-        return cls(bounds_of(keys >> 32, len(span)), keys.astype(np.int32), *weights)
+        keys, *weights = sum_repeats(keys, entries["outgoing"], entries["incoming"])
+        vertices, neighbours = pair_ends(keys)
+        return cls(bounds_of(vertices, len(span)), neighbours, *weights)
 
     @cached_property
     def owners(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Writing the clean pairs to the work folder, once, and judging what was dropped."""
+"""Writing the table's rows to the work folder, once, and judging what was dropped."""
 
 import functools
 from collections import Counter
@@ -14,24 +14,22 @@ from line_spark.errors import InputError
 from line_spark.exchange.packs import join, write_pack
 from line_spark.exchange.tasks import Crew, map_partitions
 from line_spark.graph.ids import keys_of, widened
-from line_spark.inputs.clean import HEAVIEST, Fate, clean_pairs, id_type, weight_source
+from line_spark.inputs.clean import HEAVIEST, Fate, id_type, judged_rows, weight_source
 from line_spark.inputs.columns import reading
-from line_spark.kernels.hashing import hashed
+from line_spark.kernels.sparse import pair_keys, sum_repeats
 from line_spark.settings import Settings
 from line_spark.storage import Location
 
-_CHUNK_PAIRS = 4_000_000
+_CHUNK_ROWS = 4_000_000
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some pairs, as places in the chunk's own list of vertices."""
+    """Some distinct pairs, as places in the chunk's own list of vertices."""
 
     pack: Location
     vertices: int
     pairs: int
-    weight: float
-    checksum: int
     rows: Counter[Fate]
     examples: dict[Fate, str]
 
@@ -40,14 +38,6 @@ class Chunk:
 class Stash:
     chunks: list[Chunk]
     id_type: str
-
-    @property
-    def pairs(self) -> int:
-        return sum(chunk.pairs for chunk in self.chunks)
-
-    @property
-    def weight(self) -> float:
-        return sum(chunk.weight for chunk in self.chunks)
 
     @property
     def rows(self) -> Counter[Fate]:
@@ -62,15 +52,15 @@ class Stash:
         }
 
     @property
-    def fingerprint(self) -> str:
-        """The same for the same pairs and weights, however they were ordered or split."""
-        return f"{self.id_type}-{self.pairs}-{sum(c.checksum for c in self.chunks) % 2**64:016x}"
+    def reasons(self) -> str:
+        return ", ".join(f"{count:,} {why}" for why, count in self.dropped.items() if count)
 
 
-def stash_pairs(crew: Crew, rows: DataFrame, settings: Settings) -> Stash:
+def stash_rows(crew: Crew, rows: DataFrame, settings: Settings) -> Stash:
     with reading(settings.edges or "the edges"):
         task = functools.partial(_stash_partition, crew.folder, settings.bipartite)
-        stash = Stash(map_partitions(clean_pairs(rows, settings), task), id_type(rows, settings))
+        judged = judged_rows(rows, settings).coalesce(4 * crew.most_tasks)
+        stash = Stash(map_partitions(judged, task), id_type(rows, settings))
     _refuse_bad_rows(stash, settings, weight_source(rows, settings).strip("`"))
     return stash
 
@@ -82,18 +72,17 @@ def _stash_partition(
     for batch in batches:
         held.append(batch)
         count += len(batch)
-        if count >= _CHUNK_PAIRS:
+        if count >= _CHUNK_ROWS:
             yield _write_chunk(folder, bipartite, pa.Table.from_batches(held))
             held, count = [], 0
     if count:
         yield _write_chunk(folder, bipartite, pa.Table.from_batches(held))
 
 
-def _write_chunk(folder: Location, bipartite: bool, pairs: pa.Table) -> Chunk:
-    weights, fates = pairs["weight"].to_numpy(), pairs["fate"].to_numpy()
-    fates = np.where((fates == Fate.KEPT) & np.isinf(weights), int(Fate.BAD_WEIGHT), fates)
+def _write_chunk(folder: Location, bipartite: bool, rows: pa.Table) -> Chunk:
+    fates = rows["fate"].to_numpy()
     kept = fates == Fate.KEPT
-    ends = [widened(pairs["src"]), widened(pairs["dst"])]
+    ends = [widened(rows["src"]), widened(rows["dst"])]
     lists, places, offset = [], [], 0
     for side, ids in enumerate(ends if bipartite else [pa.concat_arrays(ends)]):
         coded = ids.dictionary_encode()
@@ -103,32 +92,24 @@ def _write_chunk(folder: Location, bipartite: bool, pairs: pa.Table) -> Chunk:
         )
         places.append(coded.indices.fill_null(0).to_numpy() + np.int32(offset))
         offset += len(sides)
-    vertices = join(lists)
     sources, targets = (end[kept] for end in np.concatenate(places).reshape(2, -1))
     linked = np.zeros(offset, bool)
     linked[sources] = linked[targets] = True
-    weights, keys = weights[kept], vertices["key"]
-    parcel = {
-        **vertices,
-        "linked": linked,
-        "sources": sources,
-        "targets": targets,
-        "weights": weights,
-    }
-    counts = np.bincount(fates, pairs["rows"].to_numpy(), len(Fate))
+    pairs, weights = sum_repeats(pair_keys(sources, targets), rows["weight"].to_numpy()[kept])
+    counts = np.bincount(fates, rows["rows"].to_numpy(), len(Fate))
     return Chunk(
-        pack=write_pack(folder, [parcel]),
+        pack=write_pack(
+            folder, [join(lists) | {"linked": linked, "pair": pairs, "weight": weights}]
+        ),
         vertices=offset,
-        pairs=len(weights),
-        weight=float(weights.sum(dtype=np.float64)),
-        checksum=int(hashed(keys[sources], keys[targets], weights.view(np.uint32)).sum()),
+        pairs=len(pairs),
         rows=Counter({fate: int(counts[fate]) for fate in Fate}),
-        examples={fate: _example(pairs, fates == fate) for fate in Fate if fate and counts[fate]},
+        examples={fate: _example(rows, fates == fate) for fate in Fate if fate and counts[fate]},
     )
 
 
-def _example(pairs: pa.Table, chosen: np.ndarray) -> str:
-    row = pairs.slice(int(chosen.argmax()), 1)
+def _example(rows: pa.Table, chosen: np.ndarray) -> str:
+    row = rows.slice(int(chosen.argmax()), 1)
     weight = pc.divide(row["weight"], row["rows"])[0].as_py()
     ends = f"{row['src'][0].as_py()!r} -> {row['dst'][0].as_py()!r}"
     return ends if weight is None else f"{ends} with weight {weight:g}"
@@ -160,6 +141,5 @@ def _refuse_bad_rows(stash: Stash, settings: Settings, weight: str) -> None:
         )
     if not total:
         raise InputError("The edge table is empty" + (" after --where." if settings.where else "."))
-    if not stash.pairs:
-        reasons = ", ".join(f"{count:,} {why}" for why, count in stash.dropped.items() if count)
-        raise InputError(f"The edge table is empty once rows are dropped: {reasons}.")
+    if not rows[Fate.KEPT]:
+        raise InputError(f"The edge table is empty once rows are dropped: {stash.reasons}.")

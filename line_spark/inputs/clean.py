@@ -1,4 +1,4 @@
-"""From rows to distinct weighted pairs, in one query, so that the table is read once."""
+"""Judging each row, in one query, so that the table is read once."""
 
 import enum
 
@@ -62,8 +62,8 @@ def weight_source(rows: DataFrame, settings: Settings) -> str:
     return quoted(usual) if usual else "1"
 
 
-def clean_pairs(rows: DataFrame, settings: Settings) -> DataFrame:
-    """src, dst, fate, weight and rows: one line for each pair and fate.
+def judged_rows(rows: DataFrame, settings: Settings) -> DataFrame:
+    """src, dst, fate, weight and rows, the number of the table's rows that a line stands for.
 
     Dropped rows stay, with their fate, so that they can be counted without a second read.
     """
@@ -77,16 +77,11 @@ def clean_pairs(rows: DataFrame, settings: Settings) -> DataFrame:
                 "dst": F.when(swap, F.col("src")).otherwise(F.col("dst")),
             }
         )
-    # A sum in double of weights rounded to float does not depend on the order of the rows.
-    pairs = pairs.groupBy("src", "dst", "fate").agg(
-        F.sum(F.col("weight").cast("float")).alias("weight"), F.count("*").alias("rows")
-    )
+    # Rounded to float, so that their sum in double hardly depends on the order of the rows.
+    pairs = pairs.withColumn("weight", F.col("weight").cast("float").cast("double"))
     if settings.min_degree > 1:
-        pairs = _drop_low_degrees(pairs, settings)
-    weight = F.col("weight")
-    transformed = {"none": weight, "log1p": F.log1p(weight), "binary": F.lit(1.0)}
-    weight = F.when(F.col("fate") == 0, transformed[settings.weight_transform]).otherwise(weight)
-    return pairs.select("src", "dst", "fate", weight.cast("float").alias("weight"), "rows")
+        return _drop_low_degrees(pairs, settings)
+    return pairs.withColumn("rows", F.lit(1).cast("byte"))
 
 
 def standard_ends(rows: DataFrame, settings: Settings) -> tuple[Column, Column]:
@@ -102,7 +97,8 @@ def standard_ends(rows: DataFrame, settings: Settings) -> tuple[Column, Column]:
 
 def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
     """The kept pairs as `src` and `dst` in text; both ways round if they have no direction."""
-    pairs = clean_pairs(rows, settings).where(F.col("fate") == int(Fate.KEPT))
+    pairs = judged_rows(rows, settings).where(F.col("fate") == int(Fate.KEPT))
+    pairs = pairs.select("src", "dst").distinct()
     ways = (
         [("src", "dst")]
         if settings.directed or settings.bipartite
@@ -160,6 +156,9 @@ def _judge(rows: DataFrame, settings: Settings) -> DataFrame:
 
 def _drop_low_degrees(pairs: DataFrame, settings: Settings) -> DataFrame:
     """Windows, where joins would read the table twice."""
+    pairs = pairs.groupBy("src", "dst", "fate").agg(
+        F.sum("weight").alias("weight"), F.count("*").alias("rows")
+    )
     outgoing, kept = F.col("outgoing"), F.col("fate") == 0
     ends = pairs.select("*", F.explode(F.array(F.lit(True), F.lit(False))).alias("outgoing"))
     own = F.when(outgoing, F.col("src")).otherwise(F.col("dst"))
@@ -173,4 +172,4 @@ def _drop_low_degrees(pairs: DataFrame, settings: Settings) -> DataFrame:
     low = kept & (F.col("degree") < settings.min_degree)
     return pairs.withColumn(
         "fate", F.when(low, int(Fate.LOW_DEGREE)).otherwise(F.col("fate")).cast("byte")
-    )
+    ).drop("degree")

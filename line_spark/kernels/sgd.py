@@ -66,7 +66,9 @@ def _prefetch_tile(model: np.ndarray, offset: int, vectors: tuple[int, ...]) -> 
 
 
 @register_jitable(inline="always")
-def _hold(held: Any, model: np.ndarray, rows: np.ndarray, at: int, column: int, shape: Shape) -> None:
+def _hold(
+    held: Any, model: np.ndarray, rows: np.ndarray, at: int, column: int, shape: Shape
+) -> None:
     """Copy one tile of each negative, whose rows start at rows.flat[at]."""
     tile = len(shape.vectors) * LANES
     for n in range(len(shape.negatives)):
@@ -150,7 +152,10 @@ def descend(
                 for b in range(1, count):
                     source = load(model, item(pairs, here + 2 * b) * width + column, vectors)
                     for n in range(panel):
-                        change, error = load(sums, n * tile, vectors), item(scratch, slot + n * BATCH + b)
+                        change, error = (
+                            load(sums, n * tile, vectors),
+                            item(scratch, slot + n * BATCH + b),
+                        )
                         store(sums, n * tile, add_scaled(change, error, source))
                 for n in range(panel):
                     store(scratch, changes + (done + n) * tile, load(sums, n * tile, vectors))

@@ -1,5 +1,7 @@
 """Small operations on adjacency lists and rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numba.extending import register_jitable
 
@@ -30,6 +32,23 @@ def ranks(groups: np.ndarray) -> np.ndarray:
 def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Two columns of non-negative 32-bit numbers as one that sorts the same way."""
     return first.astype(np.int64) << 32 | second.astype(np.int64)
+
+
+def pair_ends(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return (keys >> 32).astype(np.int32), keys.astype(np.int32)
+
+
+def sum_repeats(
+    keys: np.ndarray, *weights: np.ndarray, carried: Sequence[np.ndarray] = ()
+) -> list[np.ndarray]:
+    """The distinct keys, ascending, then each weight's sums, then a value of each carried column."""
+    order = np.argsort(keys)
+    keys, sums = keys[order], [each[order] for each in weights]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    if len(starts) < len(keys):
+        keys, order = keys[starts], order[starts]
+        sums = [np.add.reduceat(each, starts) for each in sums]
+    return [keys, *sums, *(each[order] for each in carried)]
 
 
 def unit(rows: np.ndarray) -> np.ndarray:

@@ -9,12 +9,11 @@ from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.errors import InputError
 from line_spark.exchange.packs import collect, read_parcel, write_pack
-from line_spark.graph.index import build_graph
 from line_spark.graph.known import fetch_known
 from line_spark.graph.parts import Adjacency, Column, Graph
 from line_spark.kernels.sparse import compact
 from line_spark.pipeline.progress import Stopwatch, log
-from line_spark.pipeline.train import started_run
+from line_spark.pipeline.start import started_run
 from line_spark.settings import Settings
 from line_spark.storage import Location
 from line_spark.store.version import EMBEDDINGS, MODEL, Version, as_lists, write_table
@@ -51,12 +50,11 @@ def infer(
     """Write the vectors to `settings.output`, and return the counts."""
     output = Location.of(settings.output or "")
     _require_ours(output)
-    with started_run(spark, settings, edges, Stopwatch()) as (_, crew, stash):
-        if (stash.id_type == "string") != (version.manifest["id_type"] == "string"):
+    with started_run(spark, settings, edges, Stopwatch()) as (_, crew, graph, census):
+        if (census.id_type == "string") != (version.manifest["id_type"] == "string"):
             raise InputError(
-                f"The model's ids are {version.manifest['id_type']}, but these are {stash.id_type}."
+                f"The model's ids are {version.manifest['id_type']}, but these are {census.id_type}."
             )
-        graph, _ = build_graph(crew, stash, settings)
         parts, frozen = graph.layout.parts, Frozen.of(version)
         state, left = zip(*crew.map(parts, _look_up, graph, version, frozen.columns), strict=True)
         new, passes = sum(left), 0
@@ -73,7 +71,7 @@ def infer(
         for stale in output.children() + (output / UNREACHED).children():
             if stale.name.startswith("part-"):
                 stale.delete()
-        crew.map(parts, _write_part, graph, state, output, stash.id_type)
+        crew.map(parts, _write_part, graph, state, output, census.id_type)
     summary = {
         "version": version.name,
         "inferred": new - sum(left),

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from line_spark.errors import redact
-from line_spark.graph.stash import Stash
+from line_spark.graph.index import Census
 from line_spark.pipeline.prepare import Prepared
 from line_spark.settings import Settings, now
 from line_spark.store.version import FORMAT
@@ -16,12 +16,12 @@ from line_spark.vectors.finish import Half
 _MAY_NAME_IDS = ("where", "weight_expr")
 
 
-def fingerprint(stash: Stash, settings: Settings) -> str:
+def fingerprint(census: Census, settings: Settings) -> str:
     """Equal for two runs that would train the same vectors from the same parent."""
     deciding = settings.group("Graph", "Model") | {
         name: getattr(settings, name) for name in ("shards", "rounds", "threads", "from_scratch")
     }
-    return _digest(json.dumps([stash.fingerprint, deciding], sort_keys=True))
+    return _digest(json.dumps([census.fingerprint, deciding], sort_keys=True))
 
 
 def _digest(text: str) -> str:
@@ -48,11 +48,11 @@ def describe_version(job: Prepared, settings: Settings, halves: dict[int, Half])
         "parent": parent and parent.name,
         "generation": job.generation,
         "space_id": parent.manifest["space_id"] if parent and same_space else uuid.uuid4().hex,
-        "fingerprint": fingerprint(job.stash, settings),
-        "id_type": job.stash.id_type,
-        **job.totals,
-        "rows": job.stash.rows.total(),
-        "dropped_rows": job.stash.dropped,
+        "fingerprint": fingerprint(job.census, settings),
+        "id_type": job.census.id_type,
+        **job.census.totals,
+        "rows": job.census.rows,
+        "dropped_rows": job.census.dropped,
         "vertices_with_only_dropped_rows": job.census.without_edges,
         "vertices_added": changes.added if changes else job.given.layout.vertices,
         "vertices_removed": changes.removed if changes else 0,

@@ -1,39 +1,35 @@
 """The training job: from an edge table to a published version."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.errors import InputError
-from line_spark.exchange.session import crew_for, require_shared
-from line_spark.exchange.tasks import Crew
-from line_spark.graph.stash import Stash, stash_pairs
-from line_spark.inputs.columns import quoted, reading
-from line_spark.inputs.sources import read_edges
 from line_spark.pipeline import checkpoints, gate
 from line_spark.pipeline.fit import finish_order, train_order
 from line_spark.pipeline.manifest import describe_version, fingerprint
 from line_spark.pipeline.prepare import Prepared, prepare
 from line_spark.pipeline.progress import Stopwatch, log
+from line_spark.pipeline.start import Started, started_run
+from line_spark.pipeline.view import point_view
 from line_spark.settings import Settings, now
 from line_spark.store.catalog import ACCEPTED, REJECTED, UNPUBLISHED, Store
-from line_spark.store.runs import Run, running
-from line_spark.store.version import EMBEDDINGS, Version
+from line_spark.store.runs import Run
+from line_spark.store.version import Version
 from line_spark.vectors.write import write_tables
 
 
 def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = None) -> Version:
     """Train `edges`, or else the table that the settings name, into the store."""
-    watch, started = Stopwatch(), now()
-    with started_run(spark, settings, edges, watch) as (run, crew, stash):
-        run.note(fingerprint=fingerprint(stash, settings), named=settings.version)
+    watch, began = Stopwatch(), now()
+    with started_run(spark, settings, edges, watch) as started:
+        run = started.run
+        run.note(fingerprint=fingerprint(started.census, settings), named=settings.version)
         version = _already_written(run, settings)
         if version is None:
-            version = run.store.version(settings.version or re.sub(r"[-:]", "", started[:23]) + "Z")
-            _write_version(run, crew, stash, version, settings, settings.as_of or started, watch)
+            version = run.store.version(settings.version or re.sub(r"[-:]", "", began[:23]) + "Z")
+            _write_version(started, version, settings, settings.as_of or began, watch)
         if version.manifest["status"] == REJECTED:
             raise gate.rejection(version)
         if version.manifest["status"] == ACCEPTED:
@@ -51,35 +47,9 @@ def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = Non
 def plan(spark: SparkSession, settings: Settings) -> Prepared:
     """Prepare the graph as `train` would, and stop there."""
     watch = Stopwatch()
-    with started_run(spark, settings, None, watch) as (run, crew, stash):
-        parent = _parent(run.store, settings, settings.as_of or now())
-        return prepare(crew.within("graph"), stash, replace(settings, gate="off"), parent, watch)
-
-
-@contextmanager
-def started_run(
-    spark: SparkSession, settings: Settings, edges: DataFrame | None, watch: Stopwatch
-) -> Iterator[tuple[Run, Crew, Stash]]:
-    """A run on the output folder that has read and cleaned its input."""
-    if not settings.output:
-        raise InputError("--output is required.")
-    with watch("clean"):
-        rows = read_edges(spark, settings) if edges is None else edges
-    with running(Store.at(settings.output), settings.work_dir) as run:
-        crew = crew_for(spark, run.folder)
-        with watch("probe"):
-            require_shared(crew, [run.folder, run.store.root])
-        with watch("clean"):
-            stash = stash_pairs(crew.within("graph"), rows, settings)
-        yield run, crew, stash
-
-
-def point_view(spark: SparkSession, name: str, version: Version) -> None:
-    """One catalog update, so readers of the view never see it missing or partial."""
-    view = ".".join(quoted(part.strip("`")) for part in name.split("."))
-    with reading(f"{version.folder} as the view {name}"):
-        files = quoted(str(version.folder / EMBEDDINGS))
-        spark.sql(f"CREATE OR REPLACE VIEW {view} AS SELECT * FROM parquet.{files}").collect()
+    with started_run(spark, settings, None, watch) as started:
+        parent = _parent(started.run.store, settings, settings.as_of or now())
+        return prepare(started, replace(settings, gate="off"), parent, watch)
 
 
 def _parent(store: Store, settings: Settings, as_of: str) -> Version | None:
@@ -117,14 +87,13 @@ def _already_written(run: Run, settings: Settings) -> Version | None:
 
 
 def _write_version(
-    run: Run,
-    crew: Crew,
-    stash: Stash,
+    started: Started,
     version: Version,
     settings: Settings,
     as_of: str,
     watch: Stopwatch,
 ) -> None:
+    run, crew = started.run, started.crew
     run.claim(version.name)
     ours = any(other.record.get("writing") == version.name for other in run.others())
     if version.folder.exists() and not ours:
@@ -133,7 +102,7 @@ def _write_version(
         )
     parent = _parent(run.store, settings, as_of)
     run.note(parent=parent and parent.name)
-    job = prepare(crew.within("graph"), stash, settings, parent, watch)
+    job = prepare(started, settings, parent, watch)
     job = replace(job, plan=checkpoints.resume(run, job.plan))
     log.info(
         f"{job.plan.samples:,} samples an order, on {job.plan.shards} shard(s) of "
@@ -144,13 +113,13 @@ def _write_version(
     }
     with watch("finish"):
         halves = {
-            order: finish_order(crew.within("graph"), job, settings, models[order])
+            order: finish_order(crew.within("graph/finish"), job, settings, models[order])
             for order in models
         }
     with watch("write"):
         run.note(writing=version.name)
         regions = write_tables(
-            crew, version, job.given, [*halves.values()], job.changes, settings, stash.id_type
+            crew, version, job.given, [*halves.values()], job.changes, settings, job.census.id_type
         )
         version.space_file.write_json(
             {order: half.space.to_json() for order, half in halves.items()}
