@@ -1,5 +1,6 @@
 """Running Python functions on Spark's executors, through the DataFrame API alone."""
 
+import gc
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ def map_partitions(
     """The small results that a function yields for each partition, in the partitions' order."""
 
     def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        # Spark's worker collects garbage after each task; spare it numba's many lasting objects.
+        gc.freeze()
         results: list[Any]
         try:
             results = list(function(batches))

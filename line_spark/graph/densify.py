@@ -46,8 +46,8 @@ def choose(setting: str | int, graph: Graph, edges: int) -> Densifying | None:
 
 def densify(crew: Crew, graph: Graph, rule: Densifying) -> Graph:
     parts, passing = graph.layout.parts, crew.within("two-hop")
-    counts = passing.map(parts, _count_targets, graph)
-    offers = passing.map(parts, _offer_lists, graph, counts, rule)
+    needs = passing.map(parts, _tell_needs, graph, rule)
+    offers = passing.map(parts, _offer_lists, graph, needs, rule)
     wishes = passing.map(parts, _pick_heaviest, graph, offers, rule)
     granted = passing.map(parts, _cap_gains, graph, wishes, rule)
     lists, arcs, weights = zip(*crew.map(parts, _add_arcs, graph, granted), strict=True)
@@ -55,13 +55,13 @@ def densify(crew: Crew, graph: Graph, rule: Densifying) -> Graph:
     return replace(graph, lists=lists, directed=True, arcs=sum(arcs), weight=sum(weights))
 
 
-def _count_targets(part: int, folder: Location, graph: Graph) -> Location:
+def _tell_needs(part: int, folder: Location, graph: Graph, rule: Densifying) -> Location:
     lists = graph.adjacency(part)
-    return write_pack(folder, [{"targets": lists.total(lists.outgoing > 0).astype(np.int32)}])
+    return graph.layout.tell(folder, lists, {"needy": lists.total(lists.outgoing > 0) < rule.below})
 
 
 def _offer_lists(
-    part: int, folder: Location, graph: Graph, counts: list[Location], rule: Densifying
+    part: int, folder: Location, graph: Graph, needs: list[Location], rule: Densifying
 ) -> Location:
     """As the middle vertex k: send each part the paths i -> k that start in it, and their groups."""
     lists, layout = graph.adjacency(part), graph.layout
@@ -78,7 +78,7 @@ def _offer_lists(
     shares = (lists.outgoing[members] / lists.total(lists.outgoing)[middle[members]]).astype(
         np.float32
     )
-    needy = layout.lookup(counts, "targets", other) < rule.below
+    needy = lists.told(needs, part, "needy")
     paths = np.flatnonzero(
         (lists.incoming > 0) & needy & (lists.counts[middle] <= rule.largest_hub)
     )

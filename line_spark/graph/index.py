@@ -57,12 +57,14 @@ def build_graph(crew: Crew, stash: Stash, settings: Settings) -> tuple[Graph, Ce
     edges = sum(each.count for each in pairs)
     layout = _layout(numbering.count, edges, settings.dim)
     mail = passing.map(len(pairs), _post_pairs, pairs, layout, both_ways)
-    vertices, lists, degrees, weights = zip(
+    vertices, lists, keys, degrees, weights = zip(
         *crew.map(layout.parts, _build_part, layout, mail, numbering, both_ways), strict=True
     )
     passing.folder.delete()
     arcs = edges * (1 + both_ways)
-    graph = Graph(layout, vertices, lists, settings.bipartite, settings.one_way, arcs, sum(weights))
+    graph = Graph(
+        layout, vertices, lists, keys, settings.bipartite, settings.one_way, arcs, sum(weights)
+    )
     return graph, Census(
         id_type=stash.id_type,
         rows=stash.rows.total(),
@@ -103,7 +105,7 @@ def _build_part(
     mail: list[Location],
     numbering: Numbering,
     both_ways: bool,
-) -> tuple[Location, Location, Counter[int], float]:
+) -> tuple[Location, Location, Location, Counter[int], float]:
     span = layout.span(part)
     lists, vertices = Adjacency.of(span, collect(mail, part)), numbering.named(span)
     outgoing = lists.total(lists.outgoing)
@@ -111,4 +113,5 @@ def _build_part(
     vertices["count"] = lists.counts.astype(np.int32)
     counts, often = np.unique(lists.counts, return_counts=True)
     degrees = Counter(dict(zip(counts.tolist(), often.tolist(), strict=True)))
-    return write_pack(folder, [vertices]), lists.write(folder), degrees, float(outgoing.sum())
+    keys = layout.tell(folder, lists, {"key": vertices["key"]})
+    return write_pack(folder, [vertices]), lists.write(folder), keys, degrees, float(outgoing.sum())

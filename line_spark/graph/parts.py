@@ -5,12 +5,12 @@ knows which other parts need its rows without being asked.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from line_spark.exchange.packs import Parcel, post, read_parcel, take, write_pack
+from line_spark.exchange.packs import Parcel, collect, post, read_parcel, take, write_pack
 from line_spark.kernels.sparse import bounds_of, compact, owners, pair_ends, pair_keys, sum_repeats
 from line_spark.storage import Location
 
@@ -42,6 +42,10 @@ class Layout:
         needed = np.zeros((self.parts, self.part_size), bool)
         needed[readers // self.part_size, owners] = True
         return write_pack(folder, (take(rows, np.flatnonzero(chosen)) for chosen in needed))
+
+    def tell(self, folder: Location, lists: "Adjacency", rows: Parcel) -> Location:
+        """Send a part's rows to every part that holds a neighbour, for `Adjacency.told`."""
+        return self.share(folder, rows, lists.owners, lists.neighbours)
 
     def lookup(self, column: Column, name: str, vertices: np.ndarray) -> np.ndarray:
         """A number for each of these vertices. It streams the whole column, so it is for scalars."""
@@ -85,6 +89,14 @@ class Adjacency:
         """For each vertex, the sum of a value over its entries."""
         return np.bincount(self.owners, values, len(self.bounds) - 1)
 
+    def among_told(self) -> "Adjacency":
+        """With each neighbour as its place among the rows that all parts `tell` this one."""
+        return replace(self, neighbours=compact(self.neighbours)[1])
+
+    def told(self, mail: Column, part: int, name: str) -> np.ndarray:
+        """For each entry, the value that its neighbour's part told this one."""
+        return collect(mail, part)[name][self.among_told().neighbours]
+
     def write(self, folder: Location) -> Location:
         names = ("bounds", "neighbours", "outgoing", "incoming")
         return write_pack(folder, [{name: getattr(self, name) for name in names}])
@@ -113,6 +125,7 @@ class Graph:
     layout: Layout
     vertices: Column  # id, side, key, degree and count (of neighbours), as the user gave them
     lists: Column
+    keys: Column  # as told to each part, of its neighbours in the given graph
     two_sided: bool
     directed: bool
     arcs: int

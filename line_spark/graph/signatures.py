@@ -11,7 +11,7 @@ from line_spark.kernels.sparse import min_hashes
 def signatures(graph: Graph, part: int) -> Parcel:
     """`neighbours`, an exact hash of the set, and `sketch`, which estimates overlap."""
     lists = graph.adjacency(part)
-    keys = hashed(graph.layout.lookup(graph.vertices, "key", lists.neighbours))
+    keys = hashed(lists.told(graph.keys, part, "key"))
     exact = np.add.reduceat(keys, lists.bounds[:-1]).view(np.int64)
     return {"neighbours": exact, "sketch": min_hashes(lists.bounds, keys)}
 

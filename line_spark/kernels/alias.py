@@ -22,17 +22,19 @@ _LOW = np.uint64(0xFFFFFFFF)
 def build_alias(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A (pairs, RECORD) uint32 table that draws each pair in proportion to its weight."""
     table = np.empty((len(weights), RECORD), np.uint32)
-    table[:, 0] = _LOW
-    table[:, 1] = table[:, 3] = sources
-    table[:, 2] = table[:, 4] = targets
     if len(weights):
-        _pair_up(table, weights.astype(np.float64) / weights.mean(dtype=np.float64))
+        mass = np.divide(weights, weights.mean(dtype=np.float64), dtype=np.float64)
+        _pair_up(table, *(np.asarray(ends, np.int32) for ends in (sources, targets)), mass)
     return table
 
 
 @jit
-def _pair_up(table: np.ndarray, mass: np.ndarray) -> None:
+def _pair_up(table: np.ndarray, sources: np.ndarray, targets: np.ndarray, mass: np.ndarray) -> None:
     """Top up each light record from a heavy one, in one sweep with no work lists."""
+    for at in range(len(mass)):
+        table[at, 0] = _LOW
+        table[at, 1] = table[at, 3] = sources[at]
+        table[at, 2] = table[at, 4] = targets[at]
     heavy = 0
     for scanned in range(len(mass)):
         light = scanned

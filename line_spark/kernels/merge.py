@@ -54,6 +54,16 @@ def decode(codes: np.ndarray, rows: np.ndarray) -> None:
             row[column] = unit * np.float32(code[column])
 
 
+def decoded(codes: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(codes), codes.shape[1] - 1), np.float32)
+    decode(codes, rows)
+    return rows
+
+
+def is_zero(codes: np.ndarray) -> np.ndarray:
+    return codes[:, -1] == 0
+
+
 @jit
 def encode_changes(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Codes of how far the rows have moved from the codes that they started as."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from line_spark.kernels.alias import build_alias
 from line_spark.kernels.hashing import hashed
+from line_spark.kernels.sparse import totals_by
 
 _HOT_SHARE = 1 / 4  # of one thread's samples; copying less busy rows costs accuracy
 
@@ -48,8 +49,8 @@ def build_samplers(
     load = np.zeros(rows)
     if threads > 1:
         for group in groups:
-            load += np.bincount(group.sources, group.weights, rows)
-            load += np.bincount(group.targets, group.weights, rows)
+            load += totals_by(group.sources, group.weights, rows)
+            load += totals_by(group.targets, group.weights, rows)
     hot = np.flatnonzero(load > total * _HOT_SHARE / threads)
     first_copy = np.zeros(rows, np.int32)
     first_copy[hot] = rows + copies * np.arange(len(hot))

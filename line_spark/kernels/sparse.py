@@ -51,10 +51,24 @@ def sum_repeats(
     return [keys, *sums, *(each[order] for each in carried)]
 
 
-def unit(rows: np.ndarray) -> np.ndarray:
+def squares(rows: np.ndarray) -> np.ndarray:
+    """Each row's squared length."""
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def unit(rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """The rows at length one; a zero row stays zero."""
-    length = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return rows / np.where(length > 0, length, 1)[:, None]
+    length = np.sqrt(squares(rows))
+    return np.divide(rows, np.where(length > 0, length, 1)[:, None], out=out)
+
+
+@jit
+def totals_by(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """np.bincount, without its 64-bit copies of both columns."""
+    totals = np.zeros(count)
+    for at in range(len(groups)):
+        totals[groups[at]] += values[at]
+    return totals
 
 
 @register_jitable
@@ -66,37 +80,47 @@ def _bits_set(word: np.uint64) -> int:
     return count
 
 
-@jit
 def compact(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """np.unique(values, return_inverse=True) for row numbers, by a bit set and not a sort."""
-    one, top = np.uint64(1), 0
+    # numpy puts large arrays on huge pages and numba does not, so kernels are given their output.
+    places, present = (
+        np.empty(len(values), np.int32),
+        np.zeros(values.max(initial=0) // 64 + 1, "<u8"),
+    )
+    _rank(values, present, places)
+    distinct = np.flatnonzero(np.unpackbits(present.view(np.uint8), bitorder="little").view(bool))
+    return distinct.astype(np.int32), places
+
+
+@jit
+def _rank(values: np.ndarray, present: np.ndarray, places: np.ndarray) -> None:
+    one = np.uint64(1)
     for value in values:
-        top = max(top, value)
-    present = np.zeros(top // 64 + 1, np.uint64)
-    for value in values:
-        present[value >> 6] |= one << np.uint64(value & 63)
+        present[np.uint32(value) >> 6] |= one << np.uint64(value & 63)
     before = np.zeros(len(present) + 1, np.int32)
     for word in range(len(present)):
         before[word + 1] = before[word] + _bits_set(present[word])
-    distinct, places = np.empty(before[-1], values.dtype), np.empty(len(values), np.int32)
     for at, value in enumerate(values):
-        lower = present[value >> 6] & ((one << np.uint64(value & 63)) - one)
-        places[at] = before[value >> 6] + _bits_set(lower)
-        distinct[places[at]] = value
-    return distinct, places
+        word = int(np.uint32(value) >> 6)
+        places[at] = before[word] + _bits_set(
+            present[word] & ((one << np.uint64(value & 63)) - one)
+        )
 
 
 @jit
 def weighted_means(
-    bounds: np.ndarray, places: np.ndarray, weights: np.ndarray, codes: np.ndarray
-) -> np.ndarray:
-    """For each list, the weighted mean of the coded rows that it names. Zero rows do not count."""
+    bounds: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    codes: np.ndarray,
+    means: np.ndarray,
+) -> None:
+    """Fill zeros with each list's weighted mean of the coded rows it names. Zero rows do not count."""
     size = codes.shape[1]
-    means = np.zeros((len(bounds) - 1, size - 1), np.float32)
     for owner in range(len(means)):
         mean, total = means[owner], 0.0
         for at in range(bounds[owner], bounds[owner + 1]):
-            for byte in range(0, size, 64):
+            for byte in range(0, size + 63, 64):
                 prefetch(codes, places[min(at + _AHEAD, len(places) - 1)] * size + byte)
             code = codes[places[at]]
             if code[-1] != 0:
@@ -107,7 +131,6 @@ def weighted_means(
         factor = np.float32(1 / total if total else 0.0)
         for column in range(len(mean)):
             mean[column] *= factor
-    return means
 
 
 @jit

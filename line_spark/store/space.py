@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from line_spark.kernels.sparse import unit
+from line_spark.kernels.sparse import squares, unit
 
 _STRENGTH = np.float32(2)  # of the neighbours' mean, against the vertex's own vector
 
@@ -21,10 +21,10 @@ class Space:
         rows = unit(raw)
         if not self.centre.any():
             return rows
-        missing = ~raw.any(axis=1)
+        present = squares(rows) > 0
         for side, centre in enumerate(self.centre):
-            np.subtract(rows, centre, out=rows, where=(~missing & (sides == side))[:, None])
-        return unit(rows)
+            np.subtract(rows, centre, out=rows, where=(present & (sides == side))[:, None])
+        return unit(rows, out=rows)
 
     def rotated(self, rows: np.ndarray, back: bool = False) -> np.ndarray:
         if self.rotation is None:
@@ -41,14 +41,15 @@ class Space:
         return cls(np.array(saved["centre"], np.float32), saved["smoothing"], rotation)
 
 
-def blend(rows: np.ndarray, means: np.ndarray, smooth: bool) -> np.ndarray:
-    """Give rows that are zero their neighbours' mean and, to smooth, add it to the others too.
+def filled(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Give the rows that are zero the others' direction, in place."""
+    missing = squares(rows) == 0
+    rows[missing] = unit(others[missing])
+    return rows
 
-    The mean is short where neighbours disagree, so such vertices are smoothed little.
-    """
-    if smooth:
-        blended = unit(rows + _STRENGTH * means)
-        cancelled = ~blended.any(axis=1)
-        blended[cancelled] = rows[cancelled]
-        return blended
-    return np.where(rows.any(axis=1, keepdims=True), rows, unit(means))
+
+def smoothed(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The neighbours' mean is short where they disagree, so such vertices are smoothed little."""
+    blended = _STRENGTH * means
+    blended += rows
+    return filled(unit(blended, out=blended), rows)

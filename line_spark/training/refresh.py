@@ -11,6 +11,7 @@ from line_spark.graph.known import fetch_known, raw_tables, start_table
 from line_spark.graph.neighbours import neighbour_means, send_rows
 from line_spark.graph.parts import Column, Graph
 from line_spark.graph.signatures import share_kept, signatures
+from line_spark.kernels.merge import encoded
 from line_spark.settings import Settings, flag
 from line_spark.storage import Location
 from line_spark.store.version import EMBEDDINGS, MODEL, Version
@@ -90,7 +91,7 @@ def _send_kept(
 ) -> tuple[Location, Location]:
     rows = fetch_known(changes.parent, MODEL, [name], graph.part(part))[name] * np.float32(_SHRINK)
     rows[read_parcel(changes.vertices[part], 0, ["restarted"])["restarted"]] = 0
-    return write_pack(folder, [{"rows": rows}]), send_rows(folder, graph, part, rows)
+    return write_pack(folder, [{"rows": rows}]), send_rows(folder, graph, part, encoded(rows))
 
 
 def _start_range(

@@ -13,7 +13,7 @@ from line_spark.exchange.tasks import Crew
 from line_spark.graph.parts import Adjacency, Column, Graph, Layout
 from line_spark.kernels.hashing import hashed
 from line_spark.kernels.sampling import Draws, build_samplers, negative_weight
-from line_spark.kernels.sparse import bounds_of, compact, pair_keys
+from line_spark.kernels.sparse import bounds_of, compact, pair_keys, totals_by
 from line_spark.settings import Settings
 from line_spark.storage import Location
 from line_spark.training.plan import Plan
@@ -153,11 +153,6 @@ def _build_shard(
     if not arcs["chance"].any():
         return None
     extra, offset = collect(loose, shard), np.int32((objective.order - 1) * layout.vertices)
-    negative = layout.lookup(masses, "negative", arcs["target"]) * arcs["weight"]
-    negative, sides = (
-        np.concatenate([negative, extra["mass"]]),
-        np.concatenate([arcs["side"], extra["side"]]),
-    )
     count = len(arcs["source"])
     rows, places = compact(
         np.concatenate([arcs.pop("source"), arcs.pop("target") + offset, extra["row"] + offset])
@@ -168,26 +163,30 @@ def _build_shard(
     if plan.shards > 1:
         shared[places[count:]] = shared[places[:count][arcs["hub"]]] = True
         shared |= objective.order == 1
+        by_local = np.argsort(shared, kind="stable")
         local = np.empty(len(rows), np.int32)
-        local[np.argsort(shared, kind="stable")] = np.arange(len(rows))
-        places = local[places]
+        local[by_local] = np.arange(len(rows))
+        places, rows, shared = local[places], rows[by_local], shared[by_local]
     ends = places[: 2 * count].reshape(2, -1)
 
-    groups = []
-    for side in np.flatnonzero(np.bincount(arcs["side"])):
-        pooled = np.bincount(places[count:], negative * (sides == side))
+    groups, per_weight = [], layout.lookup(masses, "negative", rows % layout.vertices)
+    for side in range(1 + objective.graph.two_sided):
         mine = arcs["side"] == side if objective.graph.two_sided else slice(None)
-        candidates = np.flatnonzero(pooled).astype(np.int32)
-        groups.append(
-            Draws(
-                ends[0][mine], ends[1][mine], arcs["chance"][mine], candidates, pooled[candidates]
-            )
+        sources, targets = ends[0][mine], ends[1][mine]
+        pooled = totals_by(targets, arcs["weight"][mine], len(rows)) * per_weight
+        pooled += np.bincount(
+            places[2 * count :], extra["mass"] * (extra["side"] == side), len(rows)
         )
+        candidates = np.flatnonzero(pooled).astype(np.int32)
+        if len(sources):
+            groups.append(
+                Draws(sources, targets, arcs["chance"][mine], candidates, pooled[candidates])
+            )
     weight = float(arcs["chance"].sum(dtype=np.float64))
     known = np.empty(0, np.int64)
     if objective.settings.skip_neighbour_negatives:
         known = np.sort(pair_keys(*ends))
-    del arcs, negative, places, ends
+    del arcs, places, ends
     samplers, hot = build_samplers(groups, len(rows), plan.threads)
     bounds = bounds_of(known >> 32, len(rows) if len(known) else 0)
     extras = {"hot": hot, "bounds": bounds, "known": known.astype(np.int32)}

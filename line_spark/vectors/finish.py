@@ -8,10 +8,11 @@ from line_spark.exchange.packs import read_parcel, write_pack
 from line_spark.exchange.tasks import Crew
 from line_spark.graph.neighbours import neighbour_means, send_rows
 from line_spark.graph.parts import Column, Graph
-from line_spark.kernels.sparse import unit
+from line_spark.kernels.merge import decoded, encoded, is_zero
+from line_spark.kernels.sparse import squares, unit
 from line_spark.settings import Settings
 from line_spark.storage import Location
-from line_spark.store.space import Space, blend
+from line_spark.store.space import Space, filled, smoothed
 from line_spark.training.model import Model
 from line_spark.training.refresh import Changes
 from line_spark.vectors.survey import Survey
@@ -41,16 +42,22 @@ class Half:
         return rows
 
     def rows(self, part: int) -> np.ndarray:
-        if self.saved and self.mail:
-            means = neighbour_means(self.graph, part, self.mail)
-            return blend(read_parcel(self.saved[part])["rows"], means, self.smooth)
+        if not (self.saved and self.mail):
+            return self._centred(part)
+        rows = decoded(read_parcel(self.saved[part])["codes"])
+        means = neighbour_means(self.graph, part, self.mail)
+        if self.smooth:
+            return smoothed(rows, means)
+        return filled(self._centred(part), filled(rows, means))  # trained rows stay unrounded
+
+    def _centred(self, part: int) -> np.ndarray:
         return self.space.centred(self.raw(part), self.graph.part(part, "side")["side"])
 
     def published(self, part: int) -> np.ndarray:
         rows = self.rows(part)
         # A vertex with no trained one within reach gets the average direction.
         average = self.survey.centre.sum(axis=0, keepdims=True)
-        rows[~rows.any(axis=1)] = unit(average if average.any() else average + 1)
+        rows[squares(rows) == 0] = unit(average if average.any() else average + 1)
         return self.space.rotated(rows)
 
 
@@ -58,8 +65,7 @@ def choose_space(settings: Settings, order: int, survey: Survey, before: Space |
     """An order is smoothed only as far as neighbours are alike, which spares roles."""
     if settings.smooth == "off":
         return Space(np.zeros_like(survey.centre), 0)
-    spread = 1 - (survey.centre**2).sum(axis=1, keepdims=True)
-    centre = survey.centre * (spread > _LEAST_SPREAD_TO_CENTRE)
+    centre = survey.centre * (survey.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
     if before:
         return Space(centre, before.smoothing)
     steps = sum(survey.likeness > least for least in _LIKENESS_FOR_STEPS[order])
@@ -86,9 +92,9 @@ def _exchange(crew: Crew, half: Half, smooth: bool) -> tuple[Half, int]:
 
 
 def _send(part: int, folder: Location, half: Half) -> tuple[Location, Location, int]:
-    rows = half.rows(part)
-    mail = send_rows(folder, half.graph, part, rows)
-    return write_pack(folder, [{"rows": rows}]), mail, int((~rows.any(axis=1)).sum())
+    codes = encoded(half.rows(part))
+    mail = send_rows(folder, half.graph, part, codes)
+    return write_pack(folder, [{"codes": codes}]), mail, int(is_zero(codes).sum())
 
 
 def align(crew: Crew, half: Half, changes: Changes, columns: slice) -> Half:

@@ -8,13 +8,13 @@ from line_spark.exchange.packs import Parcel
 from line_spark.graph.known import raw_tables, start_table
 from line_spark.graph.neighbours import means_of
 from line_spark.graph.parts import Adjacency
-from line_spark.kernels.merge import decode, encoded
+from line_spark.kernels.merge import decode, encoded, is_zero
 from line_spark.kernels.sampling import Draws, build_samplers, negative_weight
 from line_spark.kernels.simd import aligned_zeros, padded
 from line_spark.kernels.sparse import unit
 from line_spark.kernels.trainer import Stint, train
 from line_spark.settings import Settings
-from line_spark.store.space import Space, blend
+from line_spark.store.space import Space, filled, smoothed
 from line_spark.store.version import MODEL, Version, as_matrix, sides_of
 
 _POOL = 4096  # negatives for each side
@@ -89,9 +89,9 @@ def fit_newcomers(
         means = space.rotated(
             published[:, half * settings.dim : (half + 1) * settings.dim], back=True
         )
-        rows = blend(space.centred(fitted[names[0]], sides), means, smooth=False)
+        rows = filled(space.centred(fitted[names[0]], sides), means)
         for _ in range(space.smoothing):
-            rows = blend(rows, means, smooth=True)
+            rows = smoothed(rows, means)
         halves.append(unit(space.rotated(rows)))
     return fitted | {"vector": np.hstack(halves)}
 
@@ -107,7 +107,7 @@ def _fit(
 ) -> np.ndarray:
     """The model is the new rows, then the frozen targets, then the frozen negatives."""
     settings, pools, count = frozen.settings, frozen.negatives[against], len(start)
-    weights = weights * (targets[lists.neighbours, -1] != 0)
+    weights = weights * ~is_zero(targets)[lists.neighbours]
     if not weights.any():
         return np.zeros_like(start)
     arcs, totals = lists.total(weights > 0), lists.total(weights)

@@ -8,7 +8,7 @@ from line_spark.errors import GateError, LineError
 from line_spark.exchange.packs import write_pack
 from line_spark.exchange.tasks import Crew
 from line_spark.graph.parts import Adjacency, Column, Graph
-from line_spark.kernels.sparse import pair_keys, unit
+from line_spark.kernels.sparse import pair_keys, squares, unit
 from line_spark.storage import Location
 from line_spark.training.model import Model
 
@@ -25,8 +25,13 @@ class Survey:
     auc: float | None  # None where the graph has too few non-edges to tell
 
     @property
+    def spreads(self) -> np.ndarray:
+        """The variance of each side's unit vectors."""
+        return 1 - squares(self.centre)
+
+    @property
     def spread(self) -> float:
-        return float(1 - (self.centre**2).sum(axis=1).min())
+        return float(self.spreads.max())
 
 
 def survey(crew: Crew, graph: Graph, model: Model) -> Survey:
@@ -51,14 +56,14 @@ def _survey_part(part: int, folder: Location, graph: Graph, model: Model) -> tup
     contexts = model.contexts(part) if model.start.order == 2 else raw
     if not (np.isfinite(raw.sum(dtype=np.float32)) and np.isfinite(contexts.sum(dtype=np.float32))):
         raise LineError("Training diverged: some vectors are not finite. Lower --learning-rate.")
-    start = np.zeros_like(raw)
+    start = np.zeros(raw.shape, np.float32)
     model.start.random(part, np.arange(len(raw)), start)
-    length = np.einsum("ij,ij->i", start, start)
+    length = squares(start)
     start -= raw
-    trained = (np.einsum("ij,ij->i", start, start) > _UNMOVED**2 * length) & raw.any(axis=1)
+    trained = (squares(start) > _UNMOVED**2 * length) & (squares(raw) > 0)
     if model.start.order == 2:
         trained &= lists.total(lists.outgoing) > 0
-    rows = unit(raw)
+    rows = unit(raw, out=start)
     members = np.array([trained & (sides == side) for side in range(1 + graph.two_sided)])
     totals = members.astype(np.float32) @ rows
 
