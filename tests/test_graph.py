@@ -161,7 +161,7 @@ def test_shards_balance_and_their_negatives_pool_to_the_global_distribution(crew
     table = planted(120, 3000, 1).query("dst != 5")
     table.loc[::4, "src"] = 0
     graph = graph_of(crew, table, directed=True)
-    shards = build_shards(crew, Objective(graph, 2, Settings()), Plan(1, 4, 1, 1, 0, 0, 0))
+    shards = build_shards(crew, Objective(graph, 2, Settings()), Plan(1, 4, 1, 1, 0, 0, 0, 0))
     weights = np.array([shard.weight for shard in shards])
     assert weights.max() < 1.3 * weights.mean()
     pooled = np.zeros(240)

@@ -111,20 +111,26 @@ def test_no_two_threads_share_a_row_in_a_step(threads):
 
 
 def test_merge_averages_agreement_and_sums_the_rest():
-    rows = np.zeros((3, 4), np.float32)
+    fine = merge.encoded(np.zeros((3, 4), np.float32), merge.FINE)
     changes = np.float32([[1, 0, 0, 0], [1, 0, 0, 0], [0, 0, 3, 0], [1, 0, 0, 0], [0, 1, 0, 0]])
     codes, row_of = merge.encoded(changes), np.int32([0, 1, 2, 0, 1])
-    merge.merge_changes(rows, codes, row_of, np.array([0, 3, 5]))
+    coarse = merge.empty_codes(3, 4)
+    merge.merge_changes(fine, codes, row_of, np.array([0, 3, 5]), coarse)
+    rows = merge.decoded(fine)
     np.testing.assert_allclose(rows, [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 3, 0]], atol=0.02)
-    np.testing.assert_array_equal(codes, merge.encoded(rows)[row_of])
+    np.testing.assert_allclose(merge.decoded(coarse), rows, atol=0.02)
 
 
-@given(st.floats(1e-12, 1e12))
-def test_codes_keep_two_digits_at_any_scale(scale):
+@given(st.floats(1e-12, 1e12), st.sampled_from([np.int8, merge.FINE]))
+def test_codes_keep_their_digits_at_any_scale(scale, kind):
     rows = (np.random.default_rng(0).normal(0, scale, (5, 33))).astype(np.float32)
-    back = np.empty_like(rows)
-    merge.decode(merge.encoded(rows), back)
-    assert np.abs(back - rows).max() <= np.abs(rows).max() / 126
+    back = merge.decoded(merge.encoded(rows, kind))
+    assert np.abs(back - rows).max() <= 1.01 * np.abs(rows).max() / np.iinfo(kind).max
+
+
+def test_codes_do_not_hide_a_diverged_row():
+    back = merge.decoded(merge.encoded(np.float32([[1, np.nan], [np.inf, 1], [1, 0]]), merge.FINE))
+    assert np.isnan(back).all(axis=1).tolist() == [True, True, False]
 
 
 @given(st.lists(st.integers(0, 5000)))

@@ -74,7 +74,7 @@ def plan_command(arguments: argparse.Namespace) -> None:
         f"threads           {chosen.threads}\n"
         f"rounds            {chosen.rounds}\n"
         f"memory a task     {gigabytes(chosen.task_bytes)}\n"
-        f"moved a round     {gigabytes(chosen.round_bytes)} written, and as much read\n"
+        f"moved a round     {gigabytes(chosen.written_bytes)} written, {gigabytes(chosen.read_bytes)} read\n"
         f"work folder       {gigabytes(chosen.work_bytes)}\n"
         f"spark-submit      --conf spark.executor.cores={chosen.threads} "
         f"--conf spark.task.cpus={chosen.threads} --conf spark.executor.memoryOverhead={overhead}m"

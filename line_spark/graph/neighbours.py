@@ -1,6 +1,5 @@
 """The weighted mean of each vertex's neighbours' rows, when the rows are spread over the parts."""
 
-
 import numpy as np
 
 from line_spark.exchange.packs import collect

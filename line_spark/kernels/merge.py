@@ -1,26 +1,30 @@
-"""The form in which shared rows travel, and the rule that merges shards' changes to them.
+"""The form in which rows travel, and the rule that merges shards' changes to them.
 
-A *code* is a row as one signed byte a dimension, then one byte for its binary exponent. Only the
-travelling copies are rounded: the merged model stays float32, and a change is measured from the
-rounded row that the shard was given, so errors do not build up.
+A *code* is a row as one signed integer a dimension, then one for its binary exponent. Shared rows
+travel in 8 bits, and a change is measured from the rounded row that the shard was given, so those
+errors do not build up. The model itself rests in 16 bits between rounds.
 """
+
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 from line_spark.kernels.jit import jit
 
-_UNIT = (2.0 ** (np.clip(np.arange(256), 32, 250) - 126) / 127).astype(np.float32)
+FINE = np.int16
+# The last exponents are those of overflow, which must stay visible.
+_BOUND = np.array([*2.0 ** (np.clip(np.arange(251), 32, None) - 126), *[np.nan] * 5], np.float32)
 _BLOCK = 64  # rows merged at a time, so that their sums stay in the cache
 
 
-def empty_codes(rows: int, dim: int) -> np.ndarray:
-    return np.empty((rows, dim + 1), np.int8)
+def empty_codes(rows: int, dim: int, kind: Any = np.int8) -> np.ndarray:
+    return np.empty((rows, dim + 1), kind)
 
 
 @register_jitable
 def unit_of(code: np.ndarray) -> np.float32:
-    return _UNIT[np.uint8(code[-1])]
+    return _BOUND[np.uint8(code[-1])] / np.float32(np.iinfo(code.dtype).max)
 
 
 @register_jitable
@@ -40,8 +44,9 @@ def encode(rows: np.ndarray, codes: np.ndarray) -> None:
         _encode_row(rows[at], codes[at])
 
 
-def encoded(rows: np.ndarray) -> np.ndarray:
-    codes = empty_codes(*rows.shape)
+def encoded(rows: np.ndarray, kind: Any = np.int8, dim: int | None = None) -> np.ndarray:
+    """The codes of the first `dim` columns, or of all."""
+    codes = empty_codes(len(rows), dim or rows.shape[1], kind)
     encode(rows, codes)
     return codes
 
@@ -65,23 +70,21 @@ def is_zero(codes: np.ndarray) -> np.ndarray:
 
 
 @jit
-def encode_changes(rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Codes of how far the rows have moved from the codes that they started as."""
-    changes = np.empty(codes.shape, np.int8)
+def encode_changes(rows: np.ndarray, codes: np.ndarray, changes: np.ndarray) -> None:
+    """Encode how far the rows have moved from the codes that they started as."""
     change = np.empty(codes.shape[1] - 1, np.float32)
     for at in range(len(codes)):
         code, row, unit = codes[at], rows[at], unit_of(codes[at])
         for column in range(len(change)):
             change[column] = row[column] - unit * np.float32(code[column])
         _encode_row(change, changes[at])
-    return changes
 
 
 @jit
 def merge_changes(
-    rows: np.ndarray, codes: np.ndarray, row_of: np.ndarray, bounds: np.ndarray
+    rows: np.ndarray, codes: np.ndarray, row_of: np.ndarray, bounds: np.ndarray, coarse: np.ndarray
 ) -> None:
-    """Apply every holder's changes to the rows, and replace each change by its row's new code.
+    """Apply every holder's changes to the FINE rows, and write their new codes to `coarse`.
 
     Holder h sent codes[bounds[h]:bounds[h + 1]], for the ascending rows row_of[the same]. A row
     moves by sum(d) * min(1, sum(|d|^2) / |sum(d)|^2): the mean of changes that agree, and the
@@ -89,13 +92,12 @@ def merge_changes(
     """
     dim = codes.shape[1] - 1
     totals, squares = np.empty((_BLOCK, dim), np.float32), np.empty(_BLOCK, np.float32)
-    merged = np.empty((_BLOCK, dim + 1), np.int8)
-    starts, ends = bounds[:-1].copy(), bounds[:-1].copy()
+    row, ends = np.empty(dim, np.float32), bounds[:-1].copy()
     for first in range(0, len(rows), _BLOCK):
         count = min(_BLOCK, len(rows) - first)
         totals[:], squares[:] = 0, 0
-        for holder in range(len(starts)):
-            at = starts[holder] = ends[holder]
+        for holder in range(len(ends)):
+            at = ends[holder]
             while at < bounds[holder + 1] and row_of[at] < first + count:
                 code, total, unit = codes[at], totals[row_of[at] - first], unit_of(codes[at])
                 square = np.float32(0)
@@ -107,15 +109,12 @@ def merge_changes(
                 at += 1
             ends[holder] = at
         for offset in range(count):
-            row, total, square = rows[first + offset], totals[offset], np.float32(0)
+            fine, total, square = rows[first + offset], totals[offset], np.float32(0)
             for column in range(dim):
                 square += total[column] * total[column]
             factor = squares[offset] / square if square > squares[offset] else np.float32(1)
+            unit = unit_of(fine)
             for column in range(dim):
-                row[column] += factor * total[column]
-            _encode_row(row, merged[offset])
-        for holder in range(len(starts)):
-            for at in range(starts[holder], ends[holder]):
-                code, new = codes[at], merged[row_of[at] - first]
-                for column in range(dim + 1):
-                    code[column] = new[column]
+                row[column] = unit * np.float32(fine[column]) + factor * total[column]
+            _encode_row(row, fine)
+            _encode_row(row, coarse[first + offset])

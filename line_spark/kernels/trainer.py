@@ -108,10 +108,11 @@ class _HotCopies:
         if not len(self.hot):
             return
         codes = merge.encoded(self.rows - self.model[self.originals])
-        merged = self.model[self.hot]
+        merged = merge.encoded(self.model[self.hot], merge.FINE)
         row_of = np.repeat(np.arange(len(merged), dtype=np.int32), self.each)
-        merge.merge_changes(merged, codes, row_of, np.array([0, len(codes)]))
-        self.model[self.hot] = merged
+        unused = merge.empty_codes(len(merged), self.model.shape[1])
+        merge.merge_changes(merged, codes, row_of, np.array([0, len(codes)]), unused)
+        self.model[self.hot] = merge.decoded(merged)
 
 
 class _Drawn(NamedTuple):

@@ -8,6 +8,8 @@ from line_spark.store.runs import Run
 from line_spark.training.model import State
 from line_spark.training.plan import Plan
 
+_WORK_FORMAT = 2  # of rounds and plans; a run in another is not resumed
+
 
 def save(run: Run, order: int, state: State) -> None:
     def name(pack: Location | None) -> str | None:
@@ -29,7 +31,8 @@ def load(run: Run, order: int) -> State | None:
 
 def resume(run: Run, plan: Plan) -> Plan:
     """Adopt a dead run of the same job, and return its plan; clear away dead runs it replaces."""
-    job = ("fingerprint", "parent", "work_dir")
+    run.note(work_format=_WORK_FORMAT)
+    job = ("fingerprint", "parent", "work_dir", "work_format")
     for dead in run.others():
         if dead.alive:
             continue
@@ -44,7 +47,9 @@ def resume(run: Run, plan: Plan) -> Plan:
                 )
         elif dead.record.get("named") in (None, run.record["named"]):
             if dead.record["checkpoints"] and not same:
-                log.info("The input or settings differ from the unfinished run's: starting afresh.")
+                log.info(
+                    "The input, settings or release differ from the unfinished run's: starting afresh."
+                )
             dead.discard()
     run.note(plan=asdict(plan))
     return plan

@@ -11,6 +11,7 @@ from line_spark.store.space import Space
 from line_spark.training import refresh
 from line_spark.training.course import Training
 from line_spark.training.model import Model, Start
+from line_spark.training.plan import one_copy_pays
 from line_spark.training.rounds import run_rounds
 from line_spark.training.shards import Objective, build_shards
 from line_spark.vectors.finish import Half, align, choose_space, finish
@@ -42,7 +43,8 @@ def train_order(
         if not state:
             with watch("inherit"):
                 given = refresh.inherit(passing, job.given, changes, start)
-    training = Training(shards, start, given, plan, settings, rate, job.generation)
+    one_copy = one_copy_pays(job.census.vertices, len(shards), sum(each.shared for each in shards))
+    training = Training(shards, start, given, plan, settings, rate, job.generation, one_copy)
     later_rounds = plan.rounds * (max(settings.orders) - order)
     with watch("train"):
         states = run_rounds(crew.within("rounds"), training, state)

@@ -21,6 +21,7 @@ class Training:
     settings: Settings
     learning_rate: float
     generation: int  # refreshes since the cold run, so that each draws other samples
+    one_copy: bool  # of the shared rows, which all shards read
 
     @property
     def ranges(self) -> int:

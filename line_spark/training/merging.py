@@ -1,5 +1,6 @@
 """The ranges' half of a round: merge the shards' changes, and write what each reads next."""
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,7 @@ def deal_private(index: int, folder: Location, training: Training) -> Location:
     """In a refresh, the start of each shard's private rows in a range."""
     places = [read_parcel(shard.rows, index)["private"] for shard in training.shards]
     rows = training.start.rows(index, np.concatenate(places), training.given)
-    pieces = np.split(rows, np.cumsum([*map(len, places)])[:-1])
+    pieces = np.split(merge.encoded(rows, merge.FINE), np.cumsum([*map(len, places)])[:-1])
     return write_pack(folder, ({"rows": piece} for piece in pieces))
 
 
@@ -42,26 +43,31 @@ def _merge_range(
     if state and not state.merged[index]:
         return None
     held = [read_parcel(shard.rows, index)["shared"] for shard in training.shards]
-    bounds, dim = np.cumsum([0, *map(len, held)]), training.start.dim
+    bounds = np.cumsum([0, *map(len, held)])
     if not bounds[-1]:
         return None
     places, row_of = compact(np.concatenate(held))
     if state and (last := state.merged[index]):
         rows = read_parcel(last, 0, ["rows"])["rows"].copy()
-        codes = merge.empty_codes(bounds[-1], dim)
-        for pack, piece in zip(changes, np.split(codes, bounds[1:-1]), strict=True):
-            piece[:] = read_parcel(pack, index)["codes"]
-        merge.merge_changes(rows, codes, row_of, bounds)
+        codes = np.concatenate([read_parcel(pack, index)["codes"] for pack in changes])
+        coarse = merge.empty_codes(len(rows), training.start.dim)
+        merge.merge_changes(rows, codes, row_of, bounds, coarse)
     else:
-        rows, codes = (
-            training.start.rows(index, places, training.given),
-            merge.empty_codes(len(places), dim),
-        )
-        merge.encode(rows, codes)
-        codes = codes[row_of]
-    own = {"places": places, "rows": rows, "codes": codes[:0]}
-    pulls = [
-        {"places": places[:0], "rows": rows[:0], "codes": piece}
-        for piece in np.split(codes, bounds[1:-1])
-    ]
-    return write_pack(folder, [own, *pulls])
+        start = training.start.rows(index, places, training.given)
+        rows, coarse = merge.encoded(start, merge.FINE), merge.encoded(start)
+    own = {"places": places, "rows": rows, "codes": coarse[:0]}
+    if training.one_copy:
+        return write_pack(folder, [own, {"places": places, "rows": rows[:0], "codes": coarse}])
+    copies = (
+        {"places": places[:0], "rows": rows[:0], "codes": coarse.take(mine, axis=0)}
+        for mine in np.split(row_of, bounds[1:-1])
+    )
+    return write_pack(folder, itertools.chain([own], copies))
+
+
+def pull_shared(training: Training, merged: Location, shard: int, places: np.ndarray) -> np.ndarray:
+    """The codes of a shard's shared rows, which have these places in a merged range."""
+    if not training.one_copy:
+        return read_parcel(merged, 1 + shard)["codes"]
+    common = read_parcel(merged, 1)
+    return common["codes"].take(np.searchsorted(common["places"], places), axis=0)

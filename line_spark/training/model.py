@@ -1,7 +1,7 @@
 """One order's model, as it lies in the work folder between rounds. No process holds all of it.
 
-Each shard keeps its private rows, and each range keeps the float32 truth of its shared rows, with
-a coded copy for every shard that holds some.
+Each shard keeps its private rows, and each range keeps the truth of its shared rows, both as
+fine codes, with coarse copies for the shards to read.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import numpy as np
 from line_spark.exchange.packs import Parcel, read_parcel
 from line_spark.graph.parts import Column, Layout
 from line_spark.kernels.hashing import fill_uniform, stream
-from line_spark.kernels.simd import padded
+from line_spark.kernels.merge import FINE, decoded
 from line_spark.storage import Location
 from line_spark.training.shards import range_rows
 
@@ -32,12 +32,11 @@ class Start:
             fill_uniform(out, rows, self.dim, stream(self.seed, self.order))
 
     def rows(self, index: int, places: np.ndarray, given: Column | None = None) -> np.ndarray:
-        """Padded rows of a range; in a refresh, as given for each range."""
-        out = np.zeros((len(places), padded(self.dim)), np.float32)
+        """These rows of a range; in a refresh, as given for each range."""
         if given:
-            out[:, : self.dim] = read_parcel(given[index])["rows"][places]
-        else:
-            self.random(index, places, out)
+            return read_parcel(given[index])["rows"][places]
+        out = np.zeros((len(places), self.dim), np.float32)
+        self.random(index, places, out)
         return out
 
 
@@ -47,7 +46,7 @@ class State:
 
     rounds: int
     private: list[Location]  # a few for each shard, with a parcel for each range: places and rows
-    merged: list[Location | None]  # for each range: its own parcel, then one for each shard
+    merged: list[Location | None]  # for each range: its own parcel, then the copies
     losses: list[float]
     curve: list[float]  # the loss at finer steps
 
@@ -68,11 +67,11 @@ class Model:
         count, dim = len(range_rows(self.start.layout, index)), self.start.dim
         for piece in pieces:
             if len(piece["places"]) == count:
-                return np.ascontiguousarray(piece["rows"][:, :dim])
-        rows = np.zeros((count, dim), np.float32)
+                return decoded(piece["rows"])
+        codes = np.zeros((count, dim + 1), FINE)
         for piece in pieces:
-            rows[piece["places"]] = piece["rows"][:, :dim]
-        return rows
+            codes[piece["places"]] = piece["rows"]
+        return decoded(codes)
 
     def vectors(self, part: int) -> np.ndarray:
         return self.range(part)

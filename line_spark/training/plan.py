@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from line_spark.exchange.session import Cluster
 from line_spark.kernels.simd import padded
 from line_spark.settings import Settings
 
+SMALL_GRAPH = 2**17  # up to here, every shard holds every negative
 _PROCESS_BYTES = 330 * 2**20  # Python with numpy, Arrow, pandas and numba
 _ALIAS_BYTES = 20
 _BUILD_BYTES = 110  # for each arc, while a shard or a part is being built
@@ -18,6 +20,7 @@ _SAMPLES_WORTH_A_SHARD = 250_000_000
 _VERTICES_WORTH_A_THREAD = 1000
 _SAMPLES_A_CHECKPOINT = 500_000_000  # for each thread
 _MOST_SHARDS = 4096
+_READS_A_WRITE = 3  # about what a written byte costs, in bytes read
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,8 @@ class Plan:
     threads: int
     rounds: int
     task_bytes: int
-    round_bytes: int  # written in a round, and read in the next
+    written_bytes: int  # in a round
+    read_bytes: int
     work_bytes: int
 
 
@@ -73,15 +77,10 @@ def make_plan(size: Size, settings: Settings, cluster: Cluster, samples: int) ->
     if shards > 1:
         rounds = max(rounds, min(round(12 * math.log2(shards)), 64))
     rounds = min(settings.rounds or rounds, samples)
-    moved = max(_round_bytes(size, settings, shards, order) for order in settings.orders)
+    traffic = _traffic(size, settings, shards, max(settings.orders))
+    work_bytes = _work_bytes(size, settings, shards, rounds)
     return Plan(
-        samples,
-        shards,
-        threads,
-        rounds,
-        task_bytes,
-        moved,
-        _work_bytes(size, settings, shards, rounds),
+        samples, shards, threads, rounds, task_bytes, traffic.written, traffic.read, work_bytes
     )
 
 
@@ -107,10 +106,16 @@ def _rows(size: Size, shards: int, order: int) -> tuple[float, float]:
     """The expected private and shared rows of a shard. Each arc into a vertex may bring it in."""
     if shards == 1:
         return order * size.vertices, 0
-    degrees, often = np.array(list(size.degrees.items()), float).T
-    arcs = degrees * size.arcs / (degrees @ often) + (order == 1)
-    shared = float((1 - (1 - 1 / shards) ** arcs) @ often)
+    small = size.vertices <= SMALL_GRAPH
+    shared = size.vertices if small else _reaching(size, shards, order == 1)
     return (order - 1) * size.vertices / shards, shared
+
+
+def _reaching(size: Size, groups: int, own: int) -> float:
+    """The vertices that reach one of some random groups, by an arc or by `own` more chances."""
+    degrees, often = np.array(list(size.degrees.items()), float).T
+    arcs = degrees * size.arcs / (degrees @ often) + own
+    return float((1 - (1 - 1 / groups) ** arcs) @ often)
 
 
 def _task_bytes(size: Size, settings: Settings, shards: int) -> int:
@@ -120,26 +125,54 @@ def _task_bytes(size: Size, settings: Settings, shards: int) -> int:
     part_rows, part_arcs = size.vertices / size.parts, size.arcs / size.parts
     arcs = size.arcs / shards
     training = (private + shared) * width + shared * (code + _ALIAS_BYTES) + arcs * _ALIAS_BYTES
-    training += private / size.parts * width
+    training += private / size.parts * 2 * code
     finishing = part_rows * width * (2 + 2 * len(settings.orders)) + part_arcs * _LIST_BYTES * 2
     return round(
         _PROCESS_BYTES + max(training, arcs * _BUILD_BYTES, finishing, part_arcs * _BUILD_BYTES)
     )
 
 
-def _round_bytes(size: Size, settings: Settings, shards: int, order: int) -> int:
-    width, (private, shared) = 4 * padded(settings.dim), _rows(size, shards, order)
-    merged = size.vertices * width if shared else 0
-    return round(shards * (private * width + 2 * shared * (settings.dim + 1)) + merged)
+def one_copy_pays(vertices: int, shards: int, held: float) -> bool:
+    """Whether all shards should read one copy of the shared rows, and not each a copy of its own."""
+    return vertices * (shards + _READS_A_WRITE) < held * (1 + _READS_A_WRITE)
+
+
+class _Traffic(NamedTuple):
+    """The bytes of one round."""
+
+    model: float
+    changes: float
+    copies: float  # of the shared rows, as written
+    copies_read: float
+
+    @property
+    def written(self) -> int:
+        return round(self.model + self.changes + self.copies)
+
+    @property
+    def read(self) -> int:
+        return round(self.model + self.changes + self.copies_read)
+
+
+def _traffic(size: Size, settings: Settings, shards: int, order: int) -> _Traffic:
+    code, held = settings.dim + 1, shards * _rows(size, shards, order)[1]
+    copies = (held, held)
+    if one_copy_pays(size.vertices, shards, held):
+        copies = (size.vertices, shards * size.vertices)
+    return _Traffic(*(code * rows for rows in (2 * order * size.vertices, held, *copies)))
 
 
 def _work_bytes(size: Size, settings: Settings, shards: int, rounds: int) -> int:
-    """A round is deleted only once the next is safe, so two exist at the peak."""
-    width, last = 4 * padded(settings.dim), max(settings.orders)
-    _, shared = _rows(size, shards, last)
-    kept = last * size.vertices * width + shards * shared * (settings.dim + 1)
-    finished = size.vertices * width * (len(settings.orders) - 1)
-    graph = size.arcs * (_LIST_BYTES + _ALIAS_BYTES) + size.vertices * 40 + shards * shared * 24
+    """A round or a smoothing step is deleted only once the next is safe, so two exist at the peak."""
+    code = settings.dim + 1
+    *earlier, last = (_traffic(size, settings, shards, order) for order in settings.orders)
+    kept = last.model + last.copies
+    training = last.written + (kept if rounds > 1 else last.copies)
+    training += size.arcs * _ALIAS_BYTES + last.changes / code * (_ALIAS_BYTES + 4)
+    told = size.parts * _reaching(size, size.parts, 0)  # rows that one smoothing step sends
+    step = (size.vertices * code + told * (code + 8)) * (settings.smooth != "off")
+    finishing = kept + step * (len(settings.orders) + 1)
+    graph = size.arcs * _LIST_BYTES + size.vertices * 40 + told * 8
     return round(
-        graph + finished + _round_bytes(size, settings, shards, last) + (kept if rounds > 1 else 0)
+        graph + sum(each.model + each.copies for each in earlier) + max(training, finishing)
     )

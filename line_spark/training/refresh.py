@@ -107,5 +107,5 @@ def _start_range(
         mail = [pack for _, pack in sent[start_table(cold.order, table, graph.two_sided)]]
         rows[missing] = neighbour_means(graph, part, mail)[missing]
     places = np.flatnonzero(~rows.any(axis=1))
-    rows[places] = cold.rows(index, places)[:, : cold.dim]
+    rows[places] = cold.rows(index, places)
     return write_pack(folder, [{"rows": rows}])

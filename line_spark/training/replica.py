@@ -16,6 +16,7 @@ from line_spark.kernels.simd import aligned_zeros, padded
 from line_spark.kernels.trainer import Neighbours, train
 from line_spark.storage import Location
 from line_spark.training.course import Training
+from line_spark.training.merging import pull_shared
 from line_spark.training.model import State
 
 _DIVERGED_LOSS = 1e6
@@ -55,6 +56,7 @@ class _Replica:
     def __init__(self, number: int, training: Training) -> None:
         shard, threads = training.shards[number], training.plan.threads
         self.number, self.start, self.extras = number, training.start, read_parcel(shard.extras)
+        self.training = training
         self.stripes = min(threads, training.ranges)  # files of private rows, written side by side
         self.held = [read_parcel(shard.rows, index) for index in range(training.ranges)]
         copies = len(self.extras["hot"]) * copies_of_hot_row(threads)
@@ -68,23 +70,26 @@ class _Replica:
         if len(rows := self.private[index]):
             if state.private:
                 pack = state.private[self.number * self.stripes + index % self.stripes]
-                rows[:] = read_parcel(pack, index)["rows"]
+                merge.decode(read_parcel(pack, index)["rows"], rows)
             elif dealt:
-                rows[:] = read_parcel(dealt[index], self.number)["rows"]
+                merge.decode(read_parcel(dealt[index], self.number)["rows"], rows)
             else:
                 self.start.random(index, self.held[index]["private"], rows)
         merged = state.merged[index]
         if not (merged and len(self.shared[index])):
             return merge.empty_codes(0, self.start.dim)
-        codes = read_parcel(merged, 1 + self.number)["codes"]
+        codes = pull_shared(self.training, merged, self.number, self.held[index]["shared"])
         merge.decode(codes, self.shared[index])
         return codes
 
     def changes(self, pulled: list[np.ndarray]) -> Iterator[Parcel]:
         for rows, codes in zip(self.shared, pulled, strict=True):
-            yield {"codes": merge.encode_changes(rows, codes)}
+            changes = np.empty_like(codes)
+            merge.encode_changes(rows, codes, changes)
+            yield {"codes": changes}
 
     def stripe(self, stripe: int) -> Iterator[Parcel]:
         for index, rows in enumerate(self.private):
             count = len(rows) if index % self.stripes == stripe else 0
-            yield {"places": self.held[index]["private"][:count], "rows": rows[:count]}
+            codes = merge.encoded(rows[:count], merge.FINE, self.start.dim)
+            yield {"places": self.held[index]["private"][:count], "rows": codes}

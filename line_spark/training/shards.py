@@ -16,9 +16,8 @@ from line_spark.kernels.sampling import Draws, build_samplers, negative_weight
 from line_spark.kernels.sparse import bounds_of, compact, pair_keys, totals_by
 from line_spark.settings import Settings
 from line_spark.storage import Location
-from line_spark.training.plan import Plan
+from line_spark.training.plan import SMALL_GRAPH, Plan
 
-_SMALL_GRAPH = 2**17
 _HUB_SHARE = 0.02  # of a shard; a larger source is spread over all of them
 
 
@@ -99,7 +98,7 @@ def _post_arcs(
     # A vertex's weight as a negative follows its incoming arcs to their shards. If it has none it
     # goes to its home, and in a small graph, where rows are cheap, to every shard.
     negative = negative_weight(out_weight + in_weight + 2 * lifted)
-    everywhere = shards > 1 and graph.layout.vertices <= _SMALL_GRAPH
+    everywhere = shards > 1 and graph.layout.vertices <= SMALL_GRAPH
     loose = np.flatnonzero((in_weight == 0) | everywhere)
     per_weight = negative / np.where(in_weight > 0, in_weight, 1)
     per_weight[loose] = 0

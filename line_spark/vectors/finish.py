@@ -38,7 +38,7 @@ class Half:
         """The trained vectors; zero for a vertex that training never moved."""
         rows = self.model.vectors(part)
         if self.survey.untrained:
-            return rows * read_parcel(self.survey.trained[part])["trained"][:, None]
+            rows[~read_parcel(self.survey.trained[part])["trained"]] = 0
         return rows
 
     def rows(self, part: int) -> np.ndarray:
