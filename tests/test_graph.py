@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -12,8 +13,9 @@ from line_spark.errors import InputError
 from line_spark.exchange.packs import read_parcel
 from line_spark.exchange.session import Cluster
 from line_spark.graph import index, numbering, pairs
-from line_spark.graph.densify import AUTO, Densifying, densify
+from line_spark.graph.densify import Densifying, automatic, choose, densify
 from line_spark.graph.pagerank import pagerank
+from line_spark.graph.parts import Layout
 from line_spark.graph.stash import stash_rows
 from line_spark.settings import Settings
 from line_spark.training.plan import Plan, Size, make_plan
@@ -135,7 +137,23 @@ def test_a_hubs_leaves_gain_evenly_and_auto_ignores_the_hub(crew):
     added = [pair for pair in arcs_of(densify(crew, graph, Densifying(5))) if 0 not in pair]
     assert len(added) > 3.9 * len(leaves)
     assert max(Counter(target for _, target in added).values()) <= 20
-    assert densify(crew, graph, AUTO).arcs == graph.arcs
+    assert densify(crew, graph, automatic(8)).arcs == graph.arcs
+
+
+def test_auto_densifies_sparse_graphs_and_large_ones_less(crew):
+    graph = graph_of(crew, planted(20, 40, 1))
+
+    def below(vertices, mean_degree):
+        sized = replace(graph, layout=Layout(vertices, vertices))
+        rule = choose("auto", sized, vertices * mean_degree // 2)
+        return rule and rule.below
+
+    assert [below(10**4, 5), below(10**4, 9), below(10**7, 2), below(10**7, 5)] == [
+        32,
+        None,
+        8,
+        None,
+    ]
 
 
 def test_no_vertex_gains_more_than_four_n_arcs(crew):

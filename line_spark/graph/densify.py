@@ -4,6 +4,7 @@ The list of a neighbour k is cut into hashed groups of about 2N, and a path i ->
 group. That bounds the work for a vertex, and spreads a hub's leaves evenly over one another.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +18,9 @@ from line_spark.kernels.sparse import bounds_of, compact, pair_keys, ranks
 from line_spark.kernels.two_hop import heaviest_two_hop
 from line_spark.storage import Location
 
-_AUTO_MEAN_DEGREE = 3.0
+# (most vertices, mean degree below which, N): in a large graph, added arcs cost memory and exchange.
+_AUTO_TIERS = [(2**17, 8, 32), (math.inf, 3, 8)]
+_AUTO_LARGEST_HUB = 256
 _MOST_GAINED = 4  # times N
 
 
@@ -27,21 +30,23 @@ class Densifying:
     largest_hub: int = 2**31  # no path goes through a vertex with more neighbours
 
 
-AUTO = Densifying(below=8, largest_hub=256)
+def automatic(below: int) -> Densifying | None:
+    return Densifying(below, _AUTO_LARGEST_HUB) if below else None
 
 
 def choose(setting: str | int, graph: Graph, edges: int) -> Densifying | None:
-    """`auto` densifies only tree-like graphs; on others, smoothing gains as much for less."""
+    """`auto` densifies only sparse graphs; on others, smoothing gains as much for less."""
     if isinstance(setting, int):
         if graph.two_sided:
             raise InputError(
                 "--densify would link vertices of one side, so it cannot go with --bipartite."
             )
         return Densifying(setting)
-    sparse = 2 * edges < _AUTO_MEAN_DEGREE * graph.layout.vertices
-    if setting == "auto" and sparse and not graph.two_sided:
-        return AUTO
-    return None
+    if setting == "off" or graph.two_sided:
+        return None
+    vertices = graph.layout.vertices
+    sparse, below = next(tier[1:] for tier in _AUTO_TIERS if vertices <= tier[0])
+    return automatic(below if 2 * edges < sparse * vertices else 0)
 
 
 def densify(crew: Crew, graph: Graph, rule: Densifying) -> Graph:

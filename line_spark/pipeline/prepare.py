@@ -46,8 +46,8 @@ def prepare(
         )
     trained, rule = given, densify.choose(settings.densify, given, census.edges)
     if parent and settings.densify == parent.settings.densify == "auto":
-        # A graph near the threshold must not flip from night to night.
-        rule = densify.AUTO if parent.manifest["densify"]["below"] else None
+        # A graph near a threshold must not flip from night to night.
+        rule = densify.automatic(parent.manifest["densify"]["below"])
     if rule:
         with watch("densify"):
             trained = densify.densify(crew, given, rule)
