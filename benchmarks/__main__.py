@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks import recommend, speed
+from benchmarks import recommend, scaling, speed
 from line_spark.demo import planted
 from line_spark.settings import whole
 
@@ -25,6 +25,11 @@ parser.add_argument("--threads", type=int, default=os.cpu_count())
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--skip", nargs="*", default=[], help="peers to leave out")
 parser.add_argument("--ours", default="", help="more options for line-spark, as one string")
+parser.add_argument(
+    "--stages",
+    action="store_true",
+    help="no peers: one run with --ours, by stage and beside its plan",
+)
 options = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder:
@@ -37,7 +42,9 @@ with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame({"id": range(50_000)}).eval("label = id % 50").to_parquet(
             scratch / "labels.parquet"
         )
-    if options.graph:
+    if options.graph and options.stages:
+        scaling.report(options.graph, options.ours, scratch)
+    elif options.graph:
         speed.compare(options, scratch)
     if options.recommend:
         recommend.compare(options.recommend, scratch)

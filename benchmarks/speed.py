@@ -64,8 +64,8 @@ def compare(options: argparse.Namespace, scratch: Path) -> None:
 
 
 def _spread(values: list[float]) -> str:
-    least, most = f"{min(values):.1f}", f"{max(values):.1f}"
-    return f"{statistics.median(values):.1f}" + (f" ({least} to {most})" if least != most else "")
+    least, middle, most = (f"{pick(values):.3g}" for pick in (min, statistics.median, max))
+    return middle + (f" ({least} to {most})" if least != most else "")
 
 
 def _labels(graph: Path) -> pd.Series:

@@ -202,6 +202,12 @@ def test_shards_balance_and_their_negatives_pool_to_the_global_distribution(crew
     np.testing.assert_allclose(pooled, np.r_[np.zeros(120), expected / expected.sum()], rtol=0.05)
 
 
+def test_a_short_run_gets_few_of_many_cores():
+    size, machine = Size(10**6, 10**7, 4, {10: 10**6}), Cluster(True, 64, 1, 2**38)
+    chosen = [make_plan(size, Settings(), machine, samples).threads for samples in (10**7, 10**10)]
+    assert chosen == [2, 16]
+
+
 def test_the_planner_fits_memory_or_names_the_way_out():
     size, cluster = Size(10**8, 4 * 10**9, 1400, {40: 10**8}), Cluster(False, 512, 8, 16 * 2**30)
     plan = make_plan(size, Settings(), cluster, 10**11)

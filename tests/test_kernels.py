@@ -10,7 +10,8 @@ from line_spark.kernels.hashing import fill_uniform, stream
 from line_spark.kernels.sampling import Draws, build_samplers, copies_of_hot_row
 from line_spark.kernels.simd import aligned_zeros, padded
 from line_spark.kernels.sparse import compact
-from line_spark.kernels.trainer import Neighbours, Stint, split, train
+from line_spark.kernels.team import Neighbours
+from line_spark.kernels.trainer import Stint, split, train
 from tests.helpers import purity
 
 

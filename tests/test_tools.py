@@ -12,6 +12,7 @@ from line_spark import LINE, Embeddings, LINEModel
 from line_spark.demo import planted
 from line_spark.errors import InputError
 from line_spark.tools import recommend
+from line_spark.tools.labels import read_labels
 from line_spark.tools.ranking import link_measures
 from tests.helpers import ROOT, fit, run
 
@@ -174,3 +175,13 @@ def test_the_readmes_examples(spark, cli, tmp_path, monkeypatch):
         cli(*command.split())
     for example in examples:
         exec(example, {})
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_labels_as_spreadsheets_save_them(clubs, tmp_path, delimiter):
+    table = pd.DataFrame({"ID": ["jazz-1", "chess-2"], "Label": ["a, b; c", "007"]})
+    table.to_csv(tmp_path / "labels.csv", sep=delimiter, index=False, encoding="utf-8-sig")
+    embeddings = Embeddings.open(clubs / "store")
+    first, second = embeddings.rows(table.ID)
+    labels = read_labels(embeddings, str(tmp_path / "labels.csv"))
+    assert labels == {first: ["a, b; c"], second: ["007"]}

@@ -96,9 +96,8 @@ def standard_ends(rows: DataFrame, settings: Settings) -> tuple[Column, Column]:
 
 
 def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
-    """The kept pairs as `src` and `dst` in text; both ways round if they have no direction."""
+    """The kept rows as `src` and `dst` in text; both ways round if they have no direction."""
     pairs = judged_rows(rows, settings).where(F.col("fate") == int(Fate.KEPT))
-    pairs = pairs.select("src", "dst").distinct()
     ways = (
         [("src", "dst")]
         if settings.directed or settings.bipartite

@@ -61,3 +61,19 @@ def sort_into_slots(
         sorted_whole[ends[chosen[at]]] = whole[at]
         ends[chosen[at]] += np.uint64(1)
     return bounds
+
+
+@jit
+def gather_slot(piles: np.ndarray, bounds: np.ndarray, slot: int) -> np.ndarray:
+    """One slot of each pile that `sort_into_slots` made, joined."""
+    size = 0
+    for pile in range(len(piles)):
+        size += bounds[pile, slot + 1] - bounds[pile, slot]
+    joined, done = np.empty(size, np.uint64), 0
+    for pile in range(len(piles)):
+        whole = piles[pile].view(np.uint64).reshape(-1)[bounds[pile, slot] : bounds[pile, slot + 1]]
+        rest = joined[done:]
+        for at in range(len(whole)):
+            rest[at] = whole[at]
+        done += len(whole)
+    return joined.view(np.uint32).reshape(-1, 2)

@@ -18,19 +18,9 @@ _SPLITS = 3
 
 def read_labels(embeddings: Embeddings, path: str, side: str = "src") -> Labels:
     """From Parquet, or a .csv or .tsv file, with `id` and `label`: one row a label."""
-    source, form = Location.of(path), "parquet"
-    if path.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
-        as_text = {
-            spelling: pa.string()
-            for name in ("id", "label")
-            for spelling in (name, name.title(), name.upper())
-        }
-        delimiter = "\t" if path.lower().removesuffix(".gz").endswith(".tsv") else ","
-        form = ds.CsvFileFormat(
-            csv.ParseOptions(delimiter=delimiter),
-            convert_options=csv.ConvertOptions(column_types=as_text),
-        )
+    source, is_text = Location.of(path), path.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
     try:
+        form = _delimited(source) if is_text else "parquet"
         table = ds.dataset(source.path, filesystem=source.filesystem, format=form).to_table()
     except (OSError, pa.ArrowInvalid) as error:
         raise InputError(f"Cannot read the labels in {source}: {error}") from None
@@ -48,6 +38,18 @@ def read_labels(embeddings: Embeddings, path: str, side: str = "src") -> Labels:
     if not labels:
         raise InputError(f"None of the ids in {source} is a vertex of this version.")
     return labels
+
+
+def _delimited(source: Location) -> ds.CsvFileFormat:
+    """With the delimiter of the header: some spreadsheets save semicolons."""
+    files = ds.dataset(source.path, pa.schema([]), "csv", source.filesystem).files
+    with source.filesystem.open_input_stream(files[0] if files else source.path) as stream:
+        header = stream.read(4096).split(b"\n")[0]
+    names = [form for name in ("id", "label") for form in (name, name.title(), name.upper())]
+    return ds.CsvFileFormat(
+        csv.ParseOptions(delimiter=chr(max(b",;\t", key=header.count))),
+        convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
 
 
 def classify(

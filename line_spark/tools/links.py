@@ -64,7 +64,7 @@ def evaluate_links(
         tested = clean_arcs(future, replace(settings, min_degree=1))
         asked = tested.select("src").distinct().orderBy(F.xxhash64("src")).limit(MOST_QUERIES)
         known, tested = (
-            arcs.join(asked, "src", "semi").toPandas()
+            arcs.join(asked, "src", "semi").distinct().toPandas()
             for arcs in (clean_arcs(past, settings), tested)
         )
         return rank_links(embeddings, known, tested, k)

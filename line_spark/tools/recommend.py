@@ -9,6 +9,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from line_spark.errors import InputError
+from line_spark.graph.ids import keys_of, widened
+from line_spark.graph.known import fetch_known
 from line_spark.inputs.clean import clean_arcs
 from line_spark.settings import Settings
 from line_spark.store.version import ARROW_IDS, EMBEDDINGS, Version, as_matrix
@@ -54,16 +56,16 @@ def recommend(
             "exact search takes. Pass fewer with --ids, or serve the link vectors from an index such as FAISS."
         )
     pairs = clean_arcs(edges, settings)
-    queries = queries.select("id", "query", F.col("id").cast("string").alias("src"))
+    queries = queries.select("id", F.col("id").cast("string").alias("src"))
     linked = (
         pairs.join(queries.select("src"), "src", "semi")
         .groupBy("src")
-        .agg(F.collect_list("dst").alias("linked"))
+        .agg(F.collect_set("dst").alias("linked"))
     )
     none = F.array().cast("array<string>")
     own = none if two_sided else F.array("src")
     work = queries.join(linked, "src", "left").select(
-        "id", "query", F.concat(F.coalesce("linked", none), own).alias("barred")
+        "id", F.concat(F.coalesce("linked", none), own).alias("barred")
     )
 
     def search(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -78,7 +80,10 @@ def recommend(
 
 def _search(version: Version, work: pa.Table, k: int) -> pa.Table:
     """Streams the targets, keeping each query's best so far."""
-    queries, barred = as_matrix(work["query"]), work["barred"].combine_chunks()
+    # Spark decodes Parquet's lists slowly, so the vectors are read here.
+    ids, barred = widened(work["id"]), work["barred"].combine_chunks()
+    asking = {"id": ids, "side": np.zeros(len(ids), np.int8), "key": keys_of(ids, 0)}
+    queries = fetch_known(version, EMBEDDINGS, ["query"], asking)["query"]
     askers, barred_ids = pc.list_parent_indices(barred).to_numpy(), barred.flatten()
     best, scores = (
         np.zeros((len(queries), k), np.int64),

@@ -17,7 +17,8 @@ _ALIAS_BYTES = 20
 _BUILD_BYTES = 110  # for each arc, while a shard or a part is being built
 _LIST_BYTES = 12
 _SAMPLES_WORTH_A_SHARD = 250_000_000
-_VERTICES_WORTH_A_THREAD = 1000
+_VERTICES_WORTH_A_THREAD, _SAMPLES_WORTH_A_THREAD = 1000, 700_000
+_MOST_THREADS = 16
 _SAMPLES_A_CHECKPOINT = 500_000_000  # for each thread
 _MOST_SHARDS = 4096
 _READS_A_WRITE = 3  # about what a written byte costs, in bytes read
@@ -72,7 +73,9 @@ def make_plan(size: Size, settings: Settings, cluster: Cluster, samples: int) ->
             + " --task-memory together with spark.executor.memoryOverhead."
         )
     cores = cluster.cores // _at_once(cluster, shards) if cluster.local else cluster.task_cpus
-    threads = settings.threads or max(1, min(cores, 128, size.vertices // _VERTICES_WORTH_A_THREAD))
+    threads = settings.threads or max(
+        1, min(cores, _useful_threads(size.vertices, samples / shards))
+    )
     rounds = -(-samples // (_SAMPLES_A_CHECKPOINT * threads * shards))
     if shards > 1:
         rounds = max(rounds, min(round(12 * math.log2(shards)), 64))
@@ -82,6 +85,12 @@ def make_plan(size: Size, settings: Settings, cluster: Cluster, samples: int) ->
     return Plan(
         samples, shards, threads, rounds, task_bytes, traffic.written, traffic.read, work_bytes
     )
+
+
+def _useful_threads(vertices: int, samples: float) -> int:
+    """T threads share the samples, but run Python under the GIL for each of 2T^2 slots a sweep."""
+    by_samples = round((samples / _SAMPLES_WORTH_A_THREAD) ** (1 / 3))
+    return min(_MOST_THREADS, vertices // _VERTICES_WORTH_A_THREAD, by_samples)
 
 
 def gigabytes(count: float) -> str:

@@ -41,6 +41,8 @@ def require_compatible(parent: Version, settings: Settings, id_type: str) -> Non
     ]
     if (parent.manifest["id_type"] == "string") != (id_type == "string"):
         differences.append(f"the id type was {parent.manifest['id_type']} and is now {id_type}")
+    if parent.manifest.get("forgotten") == parent.manifest["vertices"]:
+        differences.append("all its vertices were forgotten")
     if differences:
         raise InputError(
             f"Cannot continue from the version '{parent.name}': {'; '.join(differences)}.\n"

@@ -13,7 +13,8 @@ from line_spark.graph.parts import Column
 from line_spark.kernels import merge
 from line_spark.kernels.sampling import Sampler, copies_of_hot_row
 from line_spark.kernels.simd import aligned_zeros, padded
-from line_spark.kernels.trainer import Neighbours, train
+from line_spark.kernels.team import Neighbours
+from line_spark.kernels.trainer import train
 from line_spark.storage import Location
 from line_spark.training.course import Training
 from line_spark.training.merging import pull_shared
