@@ -7,9 +7,10 @@ import os
 import posixpath
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pyarrow as pa
@@ -18,6 +19,9 @@ from pyarrow import fs
 from line_spark.errors import InputError, redact
 
 _PUBLIC_QUERY = ("endpoint_override", "scheme", "region")
+_REMOTE_REQUESTS = 16
+
+Result = TypeVar("Result")
 
 
 @functools.cache
@@ -74,6 +78,11 @@ class Location:
     @property
     def path(self) -> str:
         return posixpath.join(_connect(self.root)[1], self.relative).rstrip("/")
+
+    @property
+    def requests_at_once(self) -> int:
+        """A remote store answers slowly, but many at a time."""
+        return 1 if self.filesystem.type_name == "local" else _REMOTE_REQUESTS
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
@@ -152,3 +161,11 @@ class Location:
 
     def write_json(self, value: Any) -> None:
         self.write_text(json.dumps(value, indent=2) + "\n")
+
+
+def side_by_side(action: Callable[[Location], Result], files: Sequence[Location]) -> list[Result]:
+    """The action's result for each of some files in one store."""
+    if len(files) < 2 or files[0].requests_at_once == 1:
+        return [*map(action, files)]
+    with ThreadPoolExecutor(files[0].requests_at_once) as pool:
+        return [*pool.map(action, files)]

@@ -6,14 +6,16 @@ so a reader fetches only its own bytes, and a truncated file has no footer and d
 
 import itertools
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from line_spark.errors import LineError
-from line_spark.storage import Location
+from line_spark.storage import Location, side_by_side
 
 Parcel = dict[str, Any]  # numpy vectors and matrices; "id" is an Arrow array
 
@@ -38,19 +40,38 @@ def write_pack(folder: Location, parcels: Iterable[Parcel]) -> Location:
 
 def read_parcel(pack: Location, index: int = 0, names: Sequence[str] = ()) -> Parcel:
     """One parcel, or the named arrays of it. The arrays are read-only."""
+    with _opened(pack) as stream:
+        reader = pa.ipc.open_file(stream)
+        if names:
+            wanted = [reader.schema.get_field_index(name) for name in names]
+            reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=wanted))
+        return _parcel(reader.get_batch(index))
+
+
+def read_parcels(packs: Sequence[Location], index: int, names: Sequence[str] = ()) -> list[Parcel]:
+    """The same parcel of each pack."""
+    return side_by_side(partial(read_parcel, index=index, names=names), packs)
+
+
+def read_pack(pack: Location) -> list[Parcel]:
+    """Every parcel, in one read."""
+    with _opened(pack) as stream:
+        reader = pa.ipc.open_file(stream.read_buffer())
+        return [_parcel(reader.get_batch(index)) for index in range(reader.num_record_batches)]
+
+
+@contextmanager
+def _opened(pack: Location) -> Iterator[pa.NativeFile]:
     try:
         with pack.reader() as stream:
-            reader = pa.ipc.open_file(stream)
-            if names:
-                wanted = [reader.schema.get_field_index(name) for name in names]
-                reader = pa.ipc.open_file(
-                    stream, options=pa.ipc.IpcReadOptions(included_fields=wanted)
-                )
-            batch = reader.get_batch(index)
+            yield stream
     except (FileNotFoundError, pa.ArrowInvalid) as error:
         raise DamagedWorkError(
             f"The work file {pack} is missing or incomplete ({error}). Run the job again."
         ) from None
+
+
+def _parcel(batch: pa.RecordBatch) -> Parcel:
     return {name: _unwrap(name, batch.column(name).values) for name in batch.schema.names}
 
 
@@ -65,7 +86,7 @@ def post(folder: Location, recipients: np.ndarray, count: int, columns: Parcel) 
 
 def collect(packs: Sequence[Location], recipient: int) -> Parcel:
     """What every pack holds for one recipient, joined in the packs' order."""
-    return join([read_parcel(pack, recipient) for pack in packs])
+    return join(read_parcels(packs, recipient))
 
 
 def join(parcels: Sequence[Parcel]) -> Parcel:

@@ -15,7 +15,7 @@ from line_spark.graph.parts import Adjacency, Graph, Layout, post_arcs
 from line_spark.graph.stash import Stash
 from line_spark.kernels.sparse import pair_ends
 from line_spark.settings import Settings
-from line_spark.storage import Location
+from line_spark.storage import Location, side_by_side
 
 MOST_VERTICES = 2**30  # so that the 2V rows of second order have 32-bit numbers
 _PART_VERTICES, _PART_ARCS = 2**18, 3_000_000  # at 128 dimensions
@@ -52,8 +52,7 @@ def build_graph(crew: Crew, stash: Stash, settings: Settings) -> tuple[Graph, Ce
     numbering = number_vertices(passing, stash.chunks)
     _require_at_most(numbering.count, MOST_VERTICES, "vertices")
     pairs = sum_pairs(passing, stash.chunks, numbering, settings.weight_transform)
-    for chunk in stash.chunks:
-        chunk.pack.delete()
+    side_by_side(Location.delete, [chunk.pack for chunk in stash.chunks])
     edges = sum(each.count for each in pairs)
     layout = _layout(numbering.count, edges, settings.dim)
     mail = passing.map(len(pairs), _post_pairs, pairs, layout, both_ways)

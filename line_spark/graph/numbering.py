@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.exchange.packs import Parcel, join, post, read_parcel, take, write_pack
+from line_spark.exchange.packs import (
+    Parcel,
+    collect,
+    join,
+    post,
+    read_parcel,
+    read_parcels,
+    take,
+    write_pack,
+)
 from line_spark.exchange.tasks import Crew
 from line_spark.graph.ids import distinct, region_of
 from line_spark.graph.stash import Chunk
@@ -32,18 +41,14 @@ class Numbering:
         """The number of each vertex in a chunk's own list, which has these keys."""
         asked = np.argsort(_bucket_of(keys, len(self.replies)).astype(np.uint16), kind="stable")
         numbers = np.empty(len(asked), np.int32)
-        numbers[asked] = np.concatenate(
-            [
-                read_parcel(reply, chunk)["number"] + start
-                for reply, start in zip(self.replies, self.starts, strict=False)
-            ]
-        )
+        replies = zip(read_parcels(self.replies, chunk), self.starts, strict=False)
+        numbers[asked] = np.concatenate([reply["number"] + start for reply, start in replies])
         return numbers
 
     def named(self, span: np.ndarray) -> Parcel:
         """The id, side and key of a run of numbers."""
         first, last = np.searchsorted(self.starts, span[[0, -1]], "right") - 1
-        nearby = join([read_parcel(pack) for pack in self.vertices[first : last + 1]])
+        nearby = collect(self.vertices[first : last + 1], 0)
         return take(nearby, span - self.starts[first])
 
 
@@ -70,7 +75,7 @@ def _request_numbers(
 def _number_bucket(
     bucket: int, folder: Location, requests: list[Location]
 ) -> tuple[Location, Location, int, int]:
-    asked = [read_parcel(pack, bucket) for pack in requests]
+    asked = read_parcels(requests, bucket)
     vertices = join(asked)
     rows, places = distinct(vertices)
     linked = np.bincount(places, vertices.pop("linked"), len(rows)) > 0

@@ -7,7 +7,7 @@ import numpy as np
 from line_spark.exchange.packs import read_parcel, write_pack
 from line_spark.exchange.tasks import Crew
 from line_spark.graph.parts import Column, Graph
-from line_spark.storage import Location
+from line_spark.storage import Location, side_by_side
 
 _DAMPING = 0.85
 _TOLERANCE = 1e-3  # of the summed change; the ranks are only sampling weights
@@ -29,8 +29,7 @@ def pagerank(crew: Crew, graph: Graph) -> Column:
             *crew.map(graph.layout.parts, _iterate, graph, state), strict=True
         )
         if state:
-            for pack in (*state.ranks, *state.flows):
-                pack.delete()
+            side_by_side(Location.delete, [*state.ranks, *state.flows])
         state = _Iterate(ranks, flows, sum(dangling), sum(change))
     return state.ranks
 

@@ -10,9 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
-from line_spark.exchange.packs import Parcel, collect, post, read_parcel, take, write_pack
+from line_spark.exchange.packs import (
+    Parcel,
+    collect,
+    post,
+    read_parcel,
+    take,
+    write_pack,
+)
 from line_spark.kernels.sparse import bounds_of, compact, owners, pair_ends, pair_keys, sum_repeats
-from line_spark.storage import Location
+from line_spark.storage import Location, side_by_side
 
 Column = Sequence[Location]  # a pack for each part, with arrays that have a row for each vertex
 
@@ -53,10 +60,10 @@ class Layout:
         pieces = np.split(
             wanted, np.searchsorted(wanted, self.part_size * np.arange(1, self.parts))
         )
-        found = [
-            read_parcel(pack, 0, [name])[name][piece % self.part_size]
-            for pack, piece in zip(column, pieces, strict=True)
-        ]
+        asked = dict(zip(column, pieces, strict=True))
+        found = side_by_side(
+            lambda pack: read_parcel(pack, 0, [name])[name][asked[pack] % self.part_size], column
+        )
         return np.concatenate(found)[places]
 
 

@@ -15,7 +15,7 @@ from line_spark.kernels.sparse import compact
 from line_spark.pipeline.progress import Stopwatch, log
 from line_spark.pipeline.start import started_run
 from line_spark.settings import Settings
-from line_spark.storage import Location
+from line_spark.storage import Location, side_by_side
 from line_spark.store.version import EMBEDDINGS, MODEL, Version, as_lists, write_table
 from line_spark.vectors.newcomers import Frozen, coded, fit_newcomers
 from line_spark.vectors.write import id_columns
@@ -62,8 +62,7 @@ def infer(
             mail = crew.map(parts, _send_placed, graph, state, frozen.columns)
             spent = [*mail, *state]
             state, left = zip(*crew.map(parts, _place, graph, state, mail, frozen), strict=True)
-            for pack in spent:
-                pack.delete()
+            side_by_side(Location.delete, spent)
             if sum(left) == waiting:
                 break
             passes += 1

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from line_spark.exchange.packs import read_parcel, write_pack
+from line_spark.exchange.packs import collect, read_parcel, read_parcels, write_pack
 from line_spark.exchange.tasks import Crew
 from line_spark.kernels import merge
 from line_spark.kernels.sparse import compact
@@ -16,9 +16,14 @@ from line_spark.training.model import State
 _DRIVER_MERGE_BYTES = 64 * 2**20  # below this, a Spark job takes longer than the merge
 
 
+def _held(training: Training, index: int, kind: str) -> list[np.ndarray]:
+    """The places in a range of each shard's private or shared rows."""
+    return [each[kind] for each in read_parcels([shard.rows for shard in training.shards], index)]
+
+
 def deal_private(index: int, folder: Location, training: Training) -> Location:
     """In a refresh, the start of each shard's private rows in a range."""
-    places = [read_parcel(shard.rows, index)["private"] for shard in training.shards]
+    places = _held(training, index, "private")
     rows = training.start.rows(index, np.concatenate(places), training.given)
     pieces = np.split(merge.encoded(rows, merge.FINE), np.cumsum([*map(len, places)])[:-1])
     return write_pack(folder, ({"rows": piece} for piece in pieces))
@@ -42,14 +47,14 @@ def _merge_range(
     """Merge one range, or with no state deal its start, and write what each shard reads next."""
     if state and not state.merged[index]:
         return None
-    held = [read_parcel(shard.rows, index)["shared"] for shard in training.shards]
+    held = _held(training, index, "shared")
     bounds = np.cumsum([0, *map(len, held)])
     if not bounds[-1]:
         return None
     places, row_of = compact(np.concatenate(held))
     if state and (last := state.merged[index]):
         rows = read_parcel(last, 0, ["rows"])["rows"].copy()
-        codes = np.concatenate([read_parcel(pack, index)["codes"] for pack in changes])
+        codes = collect(changes, index)["codes"]
         coarse = merge.empty_codes(len(rows), training.start.dim)
         merge.merge_changes(rows, codes, row_of, bounds, coarse)
     else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.exchange.packs import Parcel, read_parcel
+from line_spark.exchange.packs import read_parcel, read_parcels
 from line_spark.graph.parts import Column, Layout
 from line_spark.kernels.hashing import fill_uniform, stream
 from line_spark.kernels.merge import FINE, decoded
@@ -61,7 +61,7 @@ class Model:
 
     def range(self, index: int) -> np.ndarray:
         """A range's rows, gathered from their holders; zero for a row that nobody held."""
-        pieces: list[Parcel] = [read_parcel(pack, index) for pack in self.state.private]
+        pieces = read_parcels(self.state.private, index)
         if merged := self.state.merged[index]:
             pieces.append(read_parcel(merged, 0, ["places", "rows"]))
         count, dim = len(range_rows(self.start.layout, index)), self.start.dim

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from line_spark.errors import LineError
-from line_spark.exchange.packs import Parcel, read_parcel, write_pack
+from line_spark.exchange.packs import Parcel, read_pack, read_parcel, write_pack
 from line_spark.graph.parts import Column
 from line_spark.kernels import merge
 from line_spark.kernels.sampling import Sampler, copies_of_hot_row
@@ -21,6 +21,7 @@ from line_spark.training.merging import pull_shared
 from line_spark.training.model import State
 
 _DIVERGED_LOSS = 1e6
+_MOST_PULLS = 4  # at a time, since each holds a range in memory
 
 
 class Pushed(NamedTuple):
@@ -38,7 +39,7 @@ def train_shard(
     samplers = [Sampler(each["arcs"], each["negatives"], each["share"][0]) for each in parcels]
     extras = replica.extras
     known = Neighbours(extras["bounds"], extras["known"]) if len(extras["known"]) else None
-    with ThreadPoolExecutor(stint.threads) as pool:
+    with ThreadPoolExecutor(max(stint.threads, min(folder.requests_at_once, _MOST_PULLS))) as pool:
         pulled = list(pool.map(partial(replica.pull, state, dealt), range(training.ranges)))
         losses = train(replica.model, samplers, extras["hot"], stint, known)
         if not all(loss < _DIVERGED_LOSS for loss in losses):
@@ -59,7 +60,7 @@ class _Replica:
         self.number, self.start, self.extras = number, training.start, read_parcel(shard.extras)
         self.training = training
         self.stripes = min(threads, training.ranges)  # files of private rows, written side by side
-        self.held = [read_parcel(shard.rows, index) for index in range(training.ranges)]
+        self.held = read_pack(shard.rows)
         copies = len(self.extras["hot"]) * copies_of_hot_row(threads)
         self.model = aligned_zeros(shard.private + shard.shared + copies, padded(self.start.dim))
         sizes = [len(places[kind]) for kind in ("private", "shared") for places in self.held]

@@ -1,12 +1,11 @@
 """Rounds: every shard trains, then every range is merged."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from line_spark.exchange.tasks import Crew
-from line_spark.storage import Location
+from line_spark.storage import Location, side_by_side
 from line_spark.training.course import Training
 from line_spark.training.merging import deal_private, merge_ranges
 from line_spark.training.model import State
@@ -34,8 +33,7 @@ def run_rounds(crew: Crew, training: Training, state: State | None) -> Iterator[
             curve=state.curve + curve.tolist(),
         )
         yield state
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(Location.delete, spent))
+        side_by_side(Location.delete, spent)
 
 
 def _mean_curve(training: Training, pushed: list[Pushed]) -> np.ndarray:

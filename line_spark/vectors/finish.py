@@ -11,7 +11,7 @@ from line_spark.graph.parts import Column, Graph
 from line_spark.kernels.merge import decoded, encoded, is_zero
 from line_spark.kernels.sparse import squares, unit
 from line_spark.settings import Settings
-from line_spark.storage import Location
+from line_spark.storage import Location, side_by_side
 from line_spark.store.space import Space, filled, smoothed
 from line_spark.training.model import Model
 from line_spark.training.refresh import Changes
@@ -86,8 +86,7 @@ def finish(crew: Crew, half: Half) -> Half:
 
 def _exchange(crew: Crew, half: Half, smooth: bool) -> tuple[Half, int]:
     saved, mail, missing = zip(*crew.map(half.graph.layout.parts, _send, half), strict=True)
-    for pack in (*(half.saved or ()), *(half.mail or ())):
-        pack.delete()
+    side_by_side(Location.delete, [*(half.saved or ()), *(half.mail or ())])
     return replace(half, saved=saved, mail=mail, smooth=smooth), sum(missing)
 
 
