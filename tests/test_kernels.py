@@ -56,6 +56,18 @@ def test_kernel_matches_slow_version(dim, k):
     assert not model[:, dim:].any()
 
 
+def test_processors_with_narrow_registers_get_the_same_result(monkeypatch):
+    random, results = np.random.default_rng(0), []
+    start = random.normal(0, 0.3, (50, 128)).astype(np.float32)
+    pairs, negatives = random.integers(0, 50, (100, 2)), random.integers(0, 50, (4, 5))
+    for wide in (True, False):
+        monkeypatch.setattr(sgd, "has_wide_registers", lambda wide=wide: wide)
+        results.append(start.copy())
+        descend(results[-1], pairs, negatives, 0.05, 0.1)
+    np.testing.assert_array_equal(*results)
+    assert (results[0] != start).any()
+
+
 def test_step_is_the_gradient_of_the_loss():
     start = np.random.default_rng(0).normal(0, 0.4, (7, 16))
 

@@ -15,6 +15,7 @@ from line_spark.kernels.simd import (
     LANES,
     add_scaled,
     aligned_zeros,
+    has_wide_registers,
     item,
     lane_dot,
     load,
@@ -33,6 +34,8 @@ _WIDEST_PANEL = 6  # tiles that fit in the 32 registers of AVX-512, beside a sou
 _ONE_VECTOR = (0,)
 _ONE = np.float32(1)
 
+Sized = tuple[int, ...]
+
 
 class Step(NamedTuple):
     rate: np.float32
@@ -44,15 +47,18 @@ class Step(NamedTuple):
 class Shape(NamedTuple):
     """Sizes as the *lengths* of tuples: these are part of the type, so the compiler knows them."""
 
-    tiles: tuple[int, ...]
-    vectors: tuple[int, ...]
-    negatives: tuple[int, ...]
-    panel: tuple[int, ...]  # negatives whose changes are summed side by side
+    tiles: Sized
+    vectors: Sized
+    strip: Sized  # vectors updated at a time; any number gives the same result
+    negatives: Sized
+    panel: Sized  # negatives whose changes are summed side by side
 
 
 def shape_for(width: int, negatives: int) -> Shape:
     panel = max(size for size in range(1, _WIDEST_PANEL + 1) if negatives % size == 0)
-    return Shape(*((0,) * size for size in (*tiling(width), negatives, panel)))
+    tiles, vectors = tiling(width)
+    strip = vectors if has_wide_registers() else 1
+    return Shape(*((0,) * size for size in (tiles, vectors, strip, negatives, panel)))
 
 
 def scratch_for(width: int, negatives: int) -> np.ndarray:
@@ -60,20 +66,26 @@ def scratch_for(width: int, negatives: int) -> np.ndarray:
 
 
 @register_jitable(inline="always")
-def _prefetch_tile(model: np.ndarray, offset: int, vectors: tuple[int, ...]) -> None:
+def _prefetch_tile(model: np.ndarray, offset: int, vectors: Sized) -> None:
     for vector in range(len(vectors)):
         prefetch(model, offset + vector * LANES)
 
 
 @register_jitable(inline="always")
 def _hold(
-    held: Any, model: np.ndarray, rows: np.ndarray, at: int, column: int, shape: Shape
+    held: Any,
+    model: np.ndarray,
+    rows: np.ndarray,
+    at: int,
+    column: int,
+    vectors: Sized,
+    shape: Shape,
 ) -> None:
-    """Copy one tile of each negative, whose rows start at rows.flat[at]."""
-    tile = len(shape.vectors) * LANES
+    """Copy some vectors of each negative, whose rows start at rows.flat[at]."""
+    width = len(shape.tiles) * len(shape.vectors) * LANES
     for n in range(len(shape.negatives)):
-        offset = item(rows, at + n) * len(shape.tiles) * tile + column
-        store(held, n * tile, load(model, offset, shape.vectors))
+        piece = load(model, item(rows, at + n) * width + column, vectors)
+        store(held, n * len(vectors) * LANES, piece)
 
 
 @jit
@@ -96,14 +108,16 @@ def descend(
     rate, target_share, decay, sharing = step
     source_keep, target_keep = _ONE - rate * decay, _ONE - target_share * rate * decay
     vectors, k, panel = shape.vectors, len(shape.negatives), len(shape.panel)
-    tile = len(vectors) * LANES
+    narrow = shape.strip
+    tile, strip = len(vectors) * LANES, len(narrow) * LANES
     width = len(shape.tiles) * tile
     # The scratch holds dot products lane by lane, then errors times the rate, then the
     # negatives' changes. In the first two, row k is the true target's.
     errors = (k + 1) * BATCH * LANES
     truth = errors + k * BATCH
     changes = truth + BATCH
-    held, sums = registers(shape.negatives, vectors), registers(shape.panel, vectors)
+    held, strips = registers(shape.negatives, vectors), registers(shape.negatives, narrow)
+    sums = registers(shape.panel, narrow)
     loss, measured = 0.0, 0
 
     for first in range(0, len(pairs), BATCH):
@@ -113,7 +127,7 @@ def descend(
         next_group = min(group + k, negatives.size - k)
 
         for column in range(0, width, tile):
-            _hold(held, model, negatives, group, column, shape)
+            _hold(held, model, negatives, group, column, vectors, shape)
             for b in range(count):
                 _prefetch_tile(model, item(pairs, ahead + 2 * b) * width + column, vectors)
                 source = load(model, item(pairs, here + 2 * b) * width + column, vectors)
@@ -141,42 +155,42 @@ def descend(
                     if barred[first + b, n]:
                         scratch[errors + n * BATCH + b] = 0
 
-        for column in range(0, width, tile):
+        for column in range(0, width, strip):
             for done in range(0, k, panel):
                 slot = errors + done * BATCH
-                source = load(model, item(pairs, here) * width + column, vectors)
+                source = load(model, item(pairs, here) * width + column, narrow)
                 for n in range(panel):
                     row = item(negatives, next_group + done + n)
-                    _prefetch_tile(model, row * width + column, vectors)
-                    store(sums, n * tile, scale(item(scratch, slot + n * BATCH), source))
+                    _prefetch_tile(model, row * width + column, narrow)
+                    store(sums, n * strip, scale(item(scratch, slot + n * BATCH), source))
                 for b in range(1, count):
-                    source = load(model, item(pairs, here + 2 * b) * width + column, vectors)
+                    source = load(model, item(pairs, here + 2 * b) * width + column, narrow)
                     for n in range(panel):
                         change, error = (
-                            load(sums, n * tile, vectors),
+                            load(sums, n * strip, narrow),
                             item(scratch, slot + n * BATCH + b),
                         )
-                        store(sums, n * tile, add_scaled(change, error, source))
+                        store(sums, n * strip, add_scaled(change, error, source))
                 for n in range(panel):
-                    store(scratch, changes + (done + n) * tile, load(sums, n * tile, vectors))
+                    store(scratch, changes + (done + n) * strip, load(sums, n * strip, narrow))
 
-            _hold(held, model, negatives, group, column, shape)
+            _hold(strips, model, negatives, group, column, narrow, shape)
             for b in range(count):
-                _prefetch_tile(model, item(pairs, ahead + 2 * b + 1) * width + column, vectors)
+                _prefetch_tile(model, item(pairs, ahead + 2 * b + 1) * width + column, narrow)
                 source_at = item(pairs, here + 2 * b) * width + column
                 target_at = item(pairs, here + 2 * b + 1) * width + column
-                source, target = load(model, source_at, vectors), load(model, target_at, vectors)
+                source, target = load(model, source_at, narrow), load(model, target_at, narrow)
                 error = item(scratch, truth + b)
                 moved = add_scaled(scale(target_keep, target), target_share * error, source)
                 store(model, target_at, moved)
                 moved = add_scaled(scale(source_keep, source), error, target)
                 for n in range(k):
                     error = item(scratch, errors + n * BATCH + b)
-                    moved = add_scaled(moved, error, load(held, n * tile, vectors))
+                    moved = add_scaled(moved, error, load(strips, n * strip, narrow))
                 store(model, source_at, moved)
 
             for n in range(k):
                 row_at = item(negatives, group + n) * width + column
-                change = load(scratch, changes + n * tile, vectors)
-                store(model, row_at, add_scaled(load(model, row_at, vectors), target_share, change))
+                change = load(scratch, changes + n * strip, narrow)
+                store(model, row_at, add_scaled(load(model, row_at, narrow), target_share, change))
     return loss, measured

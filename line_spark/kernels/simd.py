@@ -10,8 +10,8 @@ import mmap
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, types
+from llvmlite import binding, ir
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
@@ -22,6 +22,12 @@ _INT = ir.IntType(32)
 
 Lowered = tuple[Any, Any]
 intrinsic: Any = extending.intrinsic  # its own annotations count the typing context as an argument
+
+
+def has_wide_registers() -> bool:
+    """Whether numba compiles for AVX-512, whose registers hold four times as much as the others'."""
+    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
+    return "+avx512f" in (binding.get_host_cpu_features().flatten() if chosen is None else chosen)
 
 
 def padded(dim: int) -> int:
