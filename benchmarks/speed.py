@@ -97,6 +97,7 @@ def _ours(options: argparse.Namespace, scratch: Path) -> Result:
             "--order=2",
             "--densify=off",
             "--weight-expr=1",
+            "--gate=off",  # Micro-F1 tells whether the samples were enough
             *options.ours.split(),
         ]
     )

@@ -8,7 +8,7 @@ from line_spark.store.runs import Run
 from line_spark.training.model import State
 from line_spark.training.plan import Plan
 
-_WORK_FORMAT = 2  # of rounds and plans; a run in another is not resumed
+_WORK_FORMAT = 1  # of rounds and plans; a run in another is not resumed
 
 
 def save(run: Run, order: int, state: State) -> None:

@@ -77,14 +77,18 @@ def make_plan(size: Size, settings: Settings, cluster: Cluster, samples: int) ->
         1, min(cores, _useful_threads(size.vertices, samples / shards))
     )
     rounds = -(-samples // (_SAMPLES_A_CHECKPOINT * threads * shards))
-    if shards > 1:
-        rounds = max(rounds, min(round(12 * math.log2(shards)), 64))
-    rounds = min(settings.rounds or rounds, samples)
+    rounds = min(settings.rounds or max(rounds, _merges(size, shards)), samples)
     traffic = _traffic(size, settings, shards, max(settings.orders))
     work_bytes = _work_bytes(size, settings, shards, rounds)
     return Plan(
         samples, shards, threads, rounds, task_bytes, traffic.written, traffic.read, work_bytes
     )
+
+
+def _merges(size: Size, shards: int) -> int:
+    """More shards drift further apart. In a large graph, where a merge is dear, few shards get few."""
+    merges = min(round(12 * math.log2(shards)), 64)
+    return merges if size.vertices <= SMALL_GRAPH else min(merges, 8 * (shards - 1))
 
 
 def _useful_threads(vertices: int, samples: float) -> int:
