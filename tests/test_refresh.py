@@ -12,6 +12,7 @@ from line_spark.graph import index
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline.train import train
 from line_spark.store.catalog import Store
+from line_spark.store.upkeep import forget
 from tests.helpers import ROOT, files_in, fit, frame, purity, run
 
 GRAPH = planted(600, 5000, 6)
@@ -155,6 +156,13 @@ def test_inference_reaches_what_it_can_and_lists_the_rest(store, tmp_path):
     with pytest.raises(InputError, match="nothing to infer"):
         model.infer([99_999])
     assert files_in(store.root.path) == before
+
+
+def test_a_wholly_forgotten_parent_is_refused(spark, tmp_path):
+    store = shutil.copytree(ROOT / "tests/stores/format-1", tmp_path / "store")
+    forget(Store.at(store), [(id_, None) for id_ in Embeddings.open(store).ids])
+    with pytest.raises(InputError, match="all its vertices were forgotten"):
+        fit(spark, planted(20, 90, 2).map("v{}".format), store, dim=4, order="both")
 
 
 def test_a_store_of_format_1_opens_and_refreshes(spark, tmp_path):
