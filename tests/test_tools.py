@@ -181,6 +181,8 @@ def test_the_readmes_examples(spark, cli, tmp_path, monkeypatch):
 def test_labels_as_spreadsheets_save_them(clubs, tmp_path, delimiter):
     table = pd.DataFrame({"ID": ["jazz-1", "chess-2"], "Label": ["a, b; c", "007"]})
     table.to_csv(tmp_path / "labels.csv", sep=delimiter, index=False, encoding="utf-8-sig")
+    with open(tmp_path / "labels.csv", "a") as file:
+        file.write("   \n")
     embeddings = Embeddings.open(clubs / "store")
     first, second = embeddings.rows(table.ID)
     labels = read_labels(embeddings, str(tmp_path / "labels.csv"))

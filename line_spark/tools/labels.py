@@ -47,7 +47,10 @@ def _delimited(source: Location) -> ds.CsvFileFormat:
         header = stream.read(4096).split(b"\n")[0]
     names = [form for name in ("id", "label") for form in (name, name.title(), name.upper())]
     return ds.CsvFileFormat(
-        csv.ParseOptions(delimiter=chr(max(b",;\t", key=header.count))),
+        csv.ParseOptions(
+            delimiter=chr(max(b",;\t", key=header.count)),
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        ),
         convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
 
