@@ -48,9 +48,9 @@ def read_parcel(pack: Location, index: int = 0, names: Sequence[str] = ()) -> Pa
         return _parcel(reader.get_batch(index))
 
 
-def read_parcels(packs: Sequence[Location], index: int, names: Sequence[str] = ()) -> list[Parcel]:
+def read_parcels(packs: Sequence[Location], index: int) -> list[Parcel]:
     """The same parcel of each pack."""
-    return side_by_side(partial(read_parcel, index=index, names=names), packs)
+    return side_by_side(partial(read_parcel, index=index), packs)
 
 
 def read_pack(pack: Location) -> list[Parcel]:

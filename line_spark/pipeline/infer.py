@@ -11,7 +11,6 @@ from line_spark.errors import InputError
 from line_spark.exchange.packs import collect, read_parcel, write_pack
 from line_spark.graph.known import fetch_known
 from line_spark.graph.parts import Adjacency, Column, Graph
-from line_spark.kernels.sparse import compact
 from line_spark.pipeline.progress import Stopwatch, log
 from line_spark.pipeline.start import started_run
 from line_spark.settings import Settings
@@ -123,10 +122,8 @@ def _place(
     useful = ~rows["placed"][lists.owners] & graph.layout.lookup(state, "placed", lists.neighbours)
     if useful.any():
         ready, counts = np.unique(lists.owners[useful], return_counts=True)
-        places = compact(lists.neighbours[useful])[1]
-        theirs = Adjacency(
-            np.cumsum([0, *counts]), places, lists.outgoing[useful], lists.incoming[useful]
-        )
+        entries = (each[useful] for each in (lists.neighbours, lists.outgoing, lists.incoming))
+        theirs = Adjacency(np.cumsum([0, *counts]), *entries).among_told()
         sides = graph.part(part, "side")["side"][ready]
         for name, fitted in fit_newcomers(
             frozen, theirs, sides, collect(mail, part), contexts=True
