@@ -1,4 +1,3 @@
-import hashlib
 import os
 import sys
 from pathlib import Path
@@ -7,11 +6,6 @@ import pytest
 from hypothesis import settings
 
 ROOT = Path(__file__).parent.parent
-# numba misses an edit to a callee in another file, so key its cache by all the kernels.
-_kernels = b"".join(path.read_bytes() for path in sorted(ROOT.glob("line_spark/kernels/*.py")))
-os.environ["NUMBA_CACHE_DIR"] = str(
-    ROOT / ".numba_cache" / hashlib.sha256(_kernels).hexdigest()[:12]
-)
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
