@@ -30,7 +30,7 @@ def _connect(root: str) -> tuple[fs.FileSystem, str]:
         return fs.LocalFileSystem(), root
     try:
         return fs.FileSystem.from_uri(re.sub(r"^s3[an]://", "s3://", root))
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:  # an OSError may pass
         raise InputError(redact(f"Cannot open {root}: {error}")) from None
 
 
@@ -43,7 +43,12 @@ class Location:
 
     @classmethod
     def of(cls, path: "str | os.PathLike[str]") -> "Location":
-        text = os.fspath(path)
+        text = re.sub(r"^file:(//(localhost)?)?(?=/)", "", os.fspath(path))
+        if half_uri := re.match(r"(\w[\w+.-]+):/(?!/)", text):
+            raise InputError(
+                f"{redact(text)} is neither a local path nor a full URI. Write "
+                f"{half_uri[1]}://HOST/PATH, or the path at which that storage is mounted."
+            )
         return cls(text if "://" in text else os.path.abspath(text))
 
     def __truediv__(self, name: str) -> "Location":
@@ -51,21 +56,63 @@ class Location:
 
     def __repr__(self) -> str:
         """The address, without secrets."""
-        root = redact(self.root).replace("***@", "").removesuffix("?***")
-        return posixpath.join(root, self.relative).rstrip("/")
+        root = self.root
+        if not self.is_local:
+            root = redact(root).replace("***@", "").removesuffix("?***")
+        return posixpath.join(root, self.relative).rstrip("/") or "/"
 
     @property
     def address(self) -> str:
         """The address, with any secrets."""
-        root, mark, query = self.root.partition("?") if "://" in self.root else (self.root, "", "")
-        return posixpath.join(root, self.relative).rstrip("/") + mark + query
+        root, mark, query = (self.root, "", "") if self.is_local else self.root.partition("?")
+        return (posixpath.join(root, self.relative).rstrip("/") or "/") + mark + query
 
     @property
     def public_address(self) -> str:
         """The address without secrets, but with what it takes to find the server."""
-        query = parse_qsl(urlsplit(self.root).query) if "://" in self.root else []
+        query = [] if self.is_local else parse_qsl(urlsplit(self.root).query)
         kept = urlencode([(key, value) for key, value in query if key in _PUBLIC_QUERY])
         return f"{self}?{kept}" if kept else str(self)
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.root
+
+    @property
+    def spark_path(self) -> str:
+        """For Spark to read: it takes a path as a glob, and a bare one as on fs.defaultFS."""
+        literal = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(self))
+        return f"file://{literal}" if self.is_local else literal
+
+    @property
+    def canonical(self) -> str:
+        """The same text for every spelling of one place."""
+        if self.is_local:
+            return os.path.realpath(self.address)
+        return re.sub(r"^s3[an]://", "s3://", str(self))
+
+    def contains(self, other: "Location") -> bool:
+        """Whether the other is this place or lies below it."""
+        return f"{other.canonical}/".startswith(self.canonical.rstrip("/") + "/")
+
+    @property
+    def parent(self) -> "Location":
+        """The folder that holds this. The top of a disk or a bucket is its own parent."""
+        if self.relative:
+            return Location(self.root, posixpath.dirname(self.relative))
+        if self.is_local:
+            return Location(posixpath.dirname(self.root))
+        address, mark, query = self.root.partition("?")
+        if str(self).count("/") > len("//"):
+            address = address.rstrip("/").rpartition("/")[0]
+        return Location(address + mark + query)
+
+    def ancestors(self) -> Iterator["Location"]:
+        """The folders above this, nearest first."""
+        place = self
+        while str(place.parent) != str(place):
+            place = place.parent
+            yield place
 
     @property
     def name(self) -> str:
@@ -77,12 +124,12 @@ class Location:
 
     @property
     def path(self) -> str:
-        return posixpath.join(_connect(self.root)[1], self.relative).rstrip("/")
+        return posixpath.join(_connect(self.root)[1], self.relative).rstrip("/") or "/"
 
     @property
     def requests_at_once(self) -> int:
         """A remote store answers slowly, but many at a time."""
-        return 1 if self.filesystem.type_name == "local" else _REMOTE_REQUESTS
+        return 1 if self.is_local else _REMOTE_REQUESTS
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
@@ -96,6 +143,14 @@ class Location:
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return [self / name for name in sorted(entry.base_name for entry in found)]
 
+    def files(self) -> list["Location"]:
+        """Every file below this folder, hidden ones too."""
+        if self.info().type != fs.FileType.Directory:
+            return []
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=True)
+        paths = [entry.path for entry in self.filesystem.get_file_info(selector) if entry.is_file]
+        return [self / posixpath.relpath(path, self.path) for path in sorted(paths)]
+
     def delete(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             kind = self.info().type
@@ -106,7 +161,7 @@ class Location:
 
     def delete_if_empty(self) -> None:
         """Object stores have no empty folders to delete."""
-        if self.filesystem.type_name == "local":
+        if self.is_local:
             with contextlib.suppress(OSError):
                 os.rmdir(self.path)
 
@@ -126,18 +181,13 @@ class Location:
     @contextlib.contextmanager
     def replacing(self) -> Iterator[pa.NativeFile]:
         """A stream whose content appears whole or not at all."""
-        draft = self._sibling(f".{self.name}.{uuid.uuid4().hex}")
+        draft = self.parent / f".{self.name}.{uuid.uuid4().hex}"
         try:
             with draft.writer() as stream:
                 yield stream
             self.filesystem.move(draft.path, self.path)
         finally:
             draft.delete()
-
-    def _sibling(self, name: str) -> "Location":
-        if self.relative:
-            return Location(self.root, posixpath.dirname(self.relative)) / name
-        return Location("".join(self.root.rsplit(f"/{self.name}", 1)) or "/", name)
 
     def copy_to(self, other: "Location") -> None:
         """Copy this file, or this folder and all in it."""

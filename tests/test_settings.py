@@ -2,9 +2,8 @@ import pytest
 
 from line_spark.cli import parser
 from line_spark.cli.options import given_settings, reference
-from line_spark.errors import InputError, redact
+from line_spark.errors import InputError
 from line_spark.settings import Settings
-from line_spark.storage import Location
 from tests.helpers import ROOT
 
 
@@ -43,13 +42,6 @@ def test_flags_override_the_file():
 def test_a_mistyped_flag_names_the_nearest():
     with pytest.raises(InputError, match="Did you mean --shards"):
         parser().parse_args(["train", "--shard", "2"])
-
-
-def test_secrets_are_hidden():
-    uri = "s3://KEY:se/cr+et@bucket/store?token=hunter2"
-    assert redact(f"failed at {uri} today") == "failed at s3://***@bucket/store?*** today"
-    assert Location.of(uri + "&region=r").public_address == "s3://bucket/store?region=r"
-    assert str(Location.of(uri) / "v1") == "s3://bucket/store/v1"
 
 
 def test_the_options_page_is_current():

@@ -34,7 +34,8 @@ def region_of(keys: np.ndarray) -> np.ndarray:
 def distinct(vertices: Parcel) -> tuple[np.ndarray, np.ndarray]:
     """A row for each distinct (side, id), in key order, and each row's place among those."""
     table = pa.table({name: vertices[name] for name in ("key", "side", "id")})
-    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy()
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    order = order.to_numpy().astype(np.int64)  # numpy before 2.1 cannot take by uint64
     ids, keys = vertices["id"].take(order), vertices["key"][order]
     first = np.ones(len(order), bool)
     first[1:] = (keys[1:] != keys[:-1]) | pc.not_equal(ids[1:], ids[:-1]).to_numpy(False)
