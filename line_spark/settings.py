@@ -110,12 +110,25 @@ class Settings:
         None, text, "Parquet file, folder or glob; a delimited text file; or table:db.name"
     )
     format: str | None = _input(
-        None, text, "text, or a Spark format such as delta; else found from the files"
+        None, text, "text or csv, or a Spark format such as delta; else found from the files"
     )
     header: str = _input(
         "auto",
         one_of("auto", "yes", "no"),
         "auto, yes or no: whether a text file starts with column names",
+    )
+    delimiter: str = _input(
+        "auto",
+        one_of("auto", "tab", "semicolon", "comma", "space", "pipe"),
+        "auto, tab, semicolon, comma, space or pipe: what splits the fields of a text file",
+    )
+    null_value: str | None = _input(
+        None, text, "what stands for a null, such as NULL; list several with commas"
+    )
+    id_type: str = _input(
+        "auto",
+        one_of("auto", "integer", "string"),
+        "auto, integer (108.0 is 108) or string (each id as it is written)",
     )
     src_col: str = _input("src", text, "the column of sources")
     dst_col: str = _input("dst", text, "the column of targets")
@@ -250,6 +263,10 @@ class Settings:
     def group(self, *groups: str) -> dict[str, Any]:
         chosen = [option.name for option in fields(self) if option.metadata["group"] in groups]
         return {name: getattr(self, name) for name in chosen}
+
+    @property
+    def null_values(self) -> list[str]:
+        return self.null_value.split(",") if self.null_value else []
 
     @property
     def orders(self) -> tuple[int, ...]:
