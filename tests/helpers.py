@@ -4,10 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from line_spark import Embeddings
 from line_spark.graph.index import build_graph
 from line_spark.graph.stash import stash_rows
+from line_spark.inputs.clean import judged_rows
+from line_spark.inputs.sources import read_edges
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline.train import train
 from line_spark.settings import Settings
@@ -74,3 +78,21 @@ def run(*command, expect=0, env=None, cwd=None):
     )
     assert done.returncode == expect, (done.stdout + done.stderr)[-6000:]
     return done.stdout + done.stderr
+
+
+def pairs(spark, path, **options):
+    """{(source id, target id): weight} of a table's rows, dropped ones too."""
+    settings = Settings.parse({"edges": path, "directed": True, **options})
+    rows = judged_rows(read_edges(spark, settings), settings).collect()
+    return {(row.src, row.dst): row.weight for row in rows}
+
+
+def write_files(folder, files):
+    """Text, bytes, or the columns of a Parquet file, by relative path."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict):
+            pq.write_table(pa.table(content), folder / name)
+        else:
+            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder

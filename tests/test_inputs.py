@@ -1,4 +1,7 @@
-import gzip
+"""Edges in Parquet, lake tables and the catalog, and finding their files."""
+
+import re
+import socket
 from decimal import Decimal
 
 import pyarrow as pa
@@ -6,75 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from line_spark.errors import InputError
-from line_spark.inputs.clean import judged_rows
-from line_spark.inputs.sources import read_edges, read_ids
-from line_spark.settings import Settings
+from line_spark.inputs.columns import reading
+from tests.helpers import pairs, write_files
 
 PLAIN, WEIGHTED = {(1, 2): 1, (2, 3): 1}, {(1, 2): 5, (2, 3): 0.5}
-
-
-def pairs(spark, path, **options):
-    settings = Settings.parse({"edges": path, "directed": True, **options})
-    return {
-        (row.src, row.dst): row.weight
-        for row in judged_rows(read_edges(spark, settings), settings).collect()
-    }
-
-
-@pytest.mark.parametrize(
-    ("content", "options", "expected"),
-    [
-        ("# a comment\n# From\tTo\n1\t2\n\n2\t3\n", {}, PLAIN),
-        ("% konect\n% 2 3 3\n1 2 5\n 2  3\t.5 \n", {}, WEIGHTED),
-        ("\ufeffSRC;Dst;WEIGHT\r\n1;2;5\r\n2;3;0.5\r\n;;\r\n", {}, WEIGHTED),
-        ("from,to\n1, 2\n2,3\n", {}, PLAIN),
-        ("when,Target,Source\n9,2,1\n9,3,2\n", {}, PLAIN),
-        ("%%MatrixMarket matrix coordinate real general\n%\n3 4 2\n1 2 5\n2 3 .5\n", {}, WEIGHTED),
-        ("1 2 1082040961\n2 3 1082155839\n", {"weight_expr": "1"}, PLAIN),
-        ("1,2,5,99\n2,3,0.5,99\n", {"weight_col": "c3"}, WEIGHTED),
-        ("007,7\n7,8\n", {}, {("007", "7"): 1, ("7", "8"): 1}),
-        (
-            "9223372036854775807 9223372036854775808\n",
-            {},
-            {("9223372036854775807", "9223372036854775808"): 1},
-        ),
-        ('src,dst\n"Lee, ""Al""",贾母\n#tag,x\n', {}, {('Lee, "Al"', "贾母"): 1, ("#tag", "x"): 1}),
-        ("good the 5\nthe good .5\n", {}, {("good", "the"): 5, ("the", "good"): 0.5}),
-        ("ann,bob\ncat,dan\n", {"header": "no"}, {("ann", "bob"): 1, ("cat", "dan"): 1}),
-    ],
-)
-def test_text_forms(spark, tmp_path, content, options, expected):
-    (tmp_path / "edges").write_bytes(content.encode())
-    assert pairs(spark, tmp_path / "edges", **options) == expected
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"1 2 1082040961\n2 3 1082155839\n", "looks like a time.\nAdd --weight-col c3"),
-        (b"1,2,5,99\n", "4 columns"),
-        (b"ann,bob\ncat,dan\n", "--header no"),
-        (b"user,item\n1,2\n", "The columns are: user, item"),
-        (b"1 2\n2 3 4\n", "'2 3 4' does not have the 2 fields"),
-        (b"1 2 1\n2 3\n", "'2 3' does not have the 3 fields"),
-        (b"My edges\nsrc,dst\n1,2\n", "My"),
-        ("src,dst\nJosé,Zoë\n".encode("cp1252"), "UTF-8"),
-        ("src,dst\n1,2\n".encode("utf-16"), "UTF-8"),
-        (b"# nothing\n", "empty"),
-        (b'src,dst,weight\na,"b\nc",1\n', "does not have the 3 fields"),
-        (b"src;dst;weight\na;b;1.200\nb;c;7\n", "may mark thousands"),
-    ],
-)
-def test_doubtful_text_is_refused(spark, tmp_path, content, message):
-    (tmp_path / "edges.txt").write_bytes(content)
-    with pytest.raises(InputError, match=message):
-        pairs(spark, tmp_path / "edges.txt")
-
-
-def test_a_folder_of_gzipped_files_each_with_a_header(spark, tmp_path):
-    for name, row in [("a", "1,2"), ("b", "2,3")]:
-        (tmp_path / f"{name}.csv.gz").write_bytes(gzip.compress(f"src,dst\n{row}\n".encode()))
-    assert pairs(spark, tmp_path) == PLAIN
+ONE, TWO = {"src": [1], "dst": [2]}, {"src": [2], "dst": [3]}
 
 
 def test_parquet_forms(spark, tmp_path):
@@ -101,9 +40,87 @@ def test_partitions_windows_and_tables(spark, tmp_path):
         assert pairs(spark, edges, where="day >= '2027-01-01'") == PLAIN
 
 
+def test_a_weight_in_later_files_only(spark, tmp_path):
+    write_files(tmp_path, {"day=1/a.parquet": ONE, "day=2/a.parquet": TWO | {"weight": [0.5]}})
+    with pytest.raises(InputError, match=r"day=1/a\.parquet has no column 'weight'"):
+        pairs(spark, tmp_path)
+    assert pairs(spark, tmp_path, weight_expr="coalesce(weight, 5)") == WEIGHTED
+    assert pairs(spark, tmp_path, where="day = 2") == {(2, 3): 0.5}
+
+
+def test_types_that_differ_between_files(spark, tmp_path):
+    narrow = {"src": pa.array([1], pa.int32()), "dst": [2], "weight": [5], "note": [1]}
+    wide = {"src": [2**40], "dst": [3], "weight": [0.5], "note": ["x"]}
+    files = {"day=1/a.parquet": narrow, "day=2/a.parquet": wide, "day=3/a.parquet": "damaged"}
+    write_files(tmp_path, files)
+    assert pairs(spark, tmp_path, where="day < 3") == {(1, 2): 5, (2**40, 3): 0.5}
+    with pytest.raises(InputError, match=r"day=3/a\.parquet"), reading("the edges"):
+        pairs(spark, tmp_path)
+    write_files(tmp_path, {"day=3/a.parquet": {"src": ["a"], "dst": [1]}})
+    with pytest.raises(InputError, match=r"but string in .*day=3/a\.parquet"):
+        pairs(spark, tmp_path)
+
+
+@pytest.mark.parametrize("other", ["more/b.parquet", "day=1/b.parquet"])
+def test_subfolders_beside_files(spark, tmp_path, other):
+    assert pairs(spark, write_files(tmp_path, {"a.parquet": ONE, other: TWO})) == PLAIN
+
+
+def test_an_unused_nanosecond_column(spark, tmp_path):
+    write_files(tmp_path, {"a.parquet": ONE | {"at": pa.array([1], pa.timestamp("ns"))}})
+    assert pairs(spark, tmp_path) == {(1, 2): 1}
+
+
 @pytest.mark.parametrize(
-    "content", ["007\r\n 8 \r\n\r\n", 'ID\n"007"\n8\n', "\ufeffreason,ID\nbot,007\nasked,8\n"]
+    ("source", "kind", "options", "expected"),
+    [
+        (2**63 - 1, pa.decimal128(38, 0), {}, (2**63 - 1, 2)),
+        (2**63, pa.decimal128(38, 0), {}, (str(2**63), "2")),
+        (1e12, pa.float64(), {"id_type": "integer"}, (10**12, 2)),
+        (7, pa.int64(), {"id_type": "string"}, ("7", "2")),
+        (-1, pa.int64(), {"null_value": "-1"}, (None, 2)),
+    ],
 )
-def test_lists_of_ids(spark, tmp_path, content):
-    (tmp_path / "ids.csv").write_bytes(content.encode())
-    assert {row.id for row in read_ids(spark, str(tmp_path / "ids.csv")).collect()} == {"007", "8"}
+def test_id_types(spark, tmp_path, source, kind, options, expected):
+    write_files(tmp_path, {"a.parquet": {"src": pa.array([source], kind), "dst": [2]}})
+    assert pairs(spark, tmp_path, **options) == {expected: 1}
+
+
+@pytest.mark.parametrize(
+    ("lake", "marker"),
+    [
+        ("delta", "_delta_log/00000000000000000000.json"),
+        ("hudi", ".hoodie/hoodie.properties"),
+        ("iceberg", "metadata/v1.metadata.json"),
+    ],
+)
+def test_a_lake_table_is_never_bare_parquet(spark, tmp_path, lake, marker):
+    root = write_files(tmp_path / "t[1].parquet", {marker: "{}", "day=1/a.parquet": ONE})
+    for options in ({}, {"format": "parquet"}):
+        with pytest.raises(InputError, match=f"format '{lake}', whose JAR"):
+            pairs(spark, root, **options)
+    for path in (root / "day=1", root / "day=*", root / "day=1/a.parquet", tmp_path):
+        with pytest.raises(InputError, match=f"{lake.title()} table .*{re.escape(root.name)}"):
+            pairs(spark, path)
+
+
+def test_a_path_with_brackets_is_a_glob_only_if_it_does_not_exist(spark, tmp_path):
+    write_files(tmp_path, {"run[1]/a.csv": "1,2\n", "run1/a.csv": "2,3\n"})
+    assert pairs(spark, tmp_path / "run[1]") == {(1, 2): 1}
+    assert pairs(spark, tmp_path / "run[12]") == {(2, 3): 1}
+
+
+def test_hidden_and_missing_files(spark, tmp_path):
+    write_files(tmp_path, {"_edges.txt": "1 2\n"})
+    with pytest.raises(InputError, match="names that start with _"):
+        pairs(spark, tmp_path / "_edges.txt")
+    with pytest.raises(InputError, match="does not exist"):
+        pairs(spark, tmp_path / "edges.txt")
+
+
+def test_a_network_error_is_not_bad_input(spark):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(Exception, match="Connection refused") as raised:
+            pairs(spark, f"hdfs://127.0.0.1:{deaf.getsockname()[1]}/edges")
+    assert not isinstance(raised.value, InputError)

@@ -101,7 +101,7 @@ def similar_command(arguments: argparse.Namespace) -> None:
 def recommend_command(arguments: argparse.Namespace) -> None:
     """Find the best new links for some or all vertices, leaving out those in --edges."""
     from line_spark.inputs.columns import reading
-    from line_spark.inputs.sources import read_edges, read_ids
+    from line_spark.inputs.sources import ids_frame, read_edges, read_ids
     from line_spark.pipeline.infer import settings_like
     from line_spark.tools.recommend import recommend
 
@@ -115,7 +115,10 @@ def recommend_command(arguments: argparse.Namespace) -> None:
         } | given
     settings = settings_like(version, given | {"weight_col": None, "weight_expr": "1"})
     spark = session_for(settings.edges, arguments.ids)
-    ids = read_ids(spark, arguments.ids) if arguments.ids else None
+    ids = None
+    if arguments.ids:
+        listed = read_ids(spark, arguments.ids, version.manifest["id_type"], settings.bipartite)
+        ids = ids_frame(spark, listed)
     if arguments.id:
         ids = spark.createDataFrame([(id_,) for id_ in arguments.id], "id string")
     with reading(

@@ -69,9 +69,10 @@ def forget_command(arguments: argparse.Namespace) -> None:
     from line_spark.inputs.sources import read_ids
 
     store = _store(arguments)
-    listed = [
-        (row.id, row.side) for row in read_ids(session_for(arguments.ids), arguments.ids).collect()
-    ]
+    versions, spark = store.versions(), session_for(arguments.ids)
+    id_type = versions[-1].manifest["id_type"] if versions else "string"
+    ids = read_ids(spark, arguments.ids, id_type, bipartite=True)
+    listed = [(str(row["id"]), row["side"]) for row in ids.to_pylist()]
     for name, removed in upkeep.forget(store, listed).items():
         print(f"{name}: removed {removed:,}")
     print(

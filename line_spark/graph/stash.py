@@ -14,8 +14,16 @@ from line_spark.errors import InputError
 from line_spark.exchange.packs import join, write_pack
 from line_spark.exchange.tasks import Crew, map_partitions
 from line_spark.graph.ids import keys_of, widened
-from line_spark.inputs.clean import HEAVIEST, Fate, id_type, judged_rows, weight_source
+from line_spark.inputs.clean import (
+    HEAVIEST,
+    Fate,
+    bad_weight_example,
+    id_type,
+    judged_rows,
+    weight_source,
+)
 from line_spark.inputs.columns import reading
+from line_spark.inputs.id_types import with_typed_ids
 from line_spark.kernels.sparse import pair_keys, sum_repeats
 from line_spark.settings import Settings
 from line_spark.storage import Location
@@ -58,10 +66,11 @@ class Stash:
 
 def stash_rows(crew: Crew, rows: DataFrame, settings: Settings) -> Stash:
     with reading(settings.edges or "the edges"):
+        rows = with_typed_ids(rows, settings)
         task = functools.partial(_stash_partition, crew.folder, settings.bipartite)
         judged = judged_rows(rows, settings).coalesce(4 * crew.most_tasks)
         stash = Stash(map_partitions(judged, task), id_type(rows, settings))
-    _refuse_bad_rows(stash, settings, weight_source(rows, settings).strip("`"))
+    _refuse_bad_rows(stash, settings, rows)
     return stash
 
 
@@ -115,13 +124,14 @@ def _example(rows: pa.Table, chosen: np.ndarray) -> str:
     return ends if weight is None else f"{ends} with weight {weight:g}"
 
 
-def _refuse_bad_rows(stash: Stash, settings: Settings, weight: str) -> None:
+def _refuse_bad_rows(stash: Stash, settings: Settings, table: DataFrame) -> None:
+    weight = weight_source(table, settings).strip("`")
     rows, total = stash.rows, stash.rows.total()
     examples = {fate: text for chunk in stash.chunks for fate, text in chunk.examples.items()}
     if bad := rows[Fate.BAD_WEIGHT]:
         raise InputError(
             f"'{weight}' is negative, NaN, infinite, above {HEAVIEST:g} or not a number in {bad:,} "
-            f"of {total:,} rows, such as {examples[Fate.BAD_WEIGHT]}.\n"
+            f"of {total:,} rows, such as {bad_weight_example(table, settings)}.\n"
             "Mend the rows, leave them out with --where, or weigh them with --weight-expr."
         )
     names = {

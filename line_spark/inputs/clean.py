@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, find, quoted, require
-from line_spark.inputs.sources import read_ids
+from line_spark.inputs.sources import ids_frame, read_ids
 from line_spark.settings import Settings
 
 _INTEGERS = ["tinyint", "smallint", "int", "bigint"]
@@ -38,7 +38,11 @@ def id_type(rows: DataFrame, settings: Settings) -> str:
             kind = "bigint" if int(kind[8:-3]) <= 18 else "string"
         kinds[name] = "string" if kind.startswith(("string", "varchar", "char")) else kind
         if kinds[name] not in [*_INTEGERS, "string"]:
-            raise InputError(f"Ids must be integers or text, but the column '{name}' is {kind}.")
+            advice = " If they are whole numbers, add --id-type integer."
+            raise InputError(
+                f"Ids must be integers or text, but the column '{name}' is {kind}."
+                + (advice if kind.startswith(("double", "decimal")) else "")
+            )
     if len(kinds) == 1:
         raise InputError(f"--src-col and --dst-col are both '{name}'.")
     if "string" not in kinds.values():
@@ -67,8 +71,7 @@ def judged_rows(rows: DataFrame, settings: Settings) -> DataFrame:
 
     Dropped rows stay, with their fate, so that they can be counted without a second read.
     """
-    rows = rows.where(settings.where) if settings.where else rows
-    pairs = _judge(_standard(rows, settings), settings)
+    pairs = _judge(_standard(rows, settings), settings).drop("cell")
     if not (settings.directed or settings.bipartite):
         swap = F.col("src") > F.col("dst")
         pairs = pairs.withColumns(
@@ -82,6 +85,13 @@ def judged_rows(rows: DataFrame, settings: Settings) -> DataFrame:
     if settings.min_degree > 1:
         return _drop_low_degrees(pairs, settings)
     return pairs.withColumn("rows", F.lit(1).cast("byte"))
+
+
+def bad_weight_example(rows: DataFrame, settings: Settings) -> str:
+    """A row with a bad weight, which is shown as it is written. This reads the table again."""
+    judged = _judge(_standard(rows, settings), settings)
+    row = judged.where(F.col("fate") == int(Fate.BAD_WEIGHT)).first()
+    return f"{row.src!r} -> {row.dst!r} with weight {str(row.cell)[:80]}" if row else "none now"
 
 
 def standard_ends(rows: DataFrame, settings: Settings) -> tuple[Column, Column]:
@@ -111,6 +121,7 @@ def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
 
 
 def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
+    rows = rows.where(settings.where) if settings.where else rows
     (first, second), source = standard_ends(rows, settings), weight_source(rows, settings)
     ends = rows.select(first.alias("src"), second.alias("dst"), F.expr(source).alias("weight"))
     weight_kind = dict(ends.dtypes)["weight"]
@@ -119,18 +130,19 @@ def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
     number = F.expr("try_cast(weight as double)")
     if weight_kind == "string":
         number = F.when(F.col("weight") != "", F.coalesce(number, F.lit(float("nan"))))
-    return ends.withColumn("weight", number)
+    return ends.select("src", "dst", number.alias("weight"), F.col("weight").alias("cell"))
 
 
 def _judge(rows: DataFrame, settings: Settings) -> DataFrame:
     source, target, weight = F.col("src"), F.col("dst"), F.col("weight")
     excluded = F.lit(False)
     if settings.exclude_ids:
-        listed = read_ids(rows.sparkSession, settings.exclude_ids)
+        spark, kind = rows.sparkSession, dict(rows.dtypes)["src"]
+        listed = ids_frame(spark, read_ids(spark, settings.exclude_ids, kind, settings.bipartite))
         for side in ("src", "dst"):
-            mine = F.col("side").isNull() | (F.col("side") == side) | F.lit(not settings.bipartite)
+            mine = F.col("side").isNull() | (F.col("side") == side)
             ids = listed.where(mine).select(F.col("id").alias(f"no_{side}")).distinct()
-            rows = rows.join(ids, F.col(side).cast("string") == F.col(f"no_{side}"), "left")
+            rows = rows.join(ids, F.col(side) == F.col(f"no_{side}"), "left")
             excluded |= F.col(f"no_{side}").isNotNull()
         # An excluded id must not even reach the work folder.
         source, target = (F.when(F.col(f"no_{s}").isNull(), F.col(s)) for s in ("src", "dst"))
@@ -149,7 +161,7 @@ def _judge(rows: DataFrame, settings: Settings) -> DataFrame:
     ):
         fate = F.when(condition, int(outcome)).otherwise(fate)
     return rows.select(
-        source.alias("src"), target.alias("dst"), "weight", fate.cast("byte").alias("fate")
+        source.alias("src"), target.alias("dst"), "weight", "cell", fate.cast("byte").alias("fate")
     )
 
 

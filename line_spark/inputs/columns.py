@@ -1,14 +1,12 @@
-"""Finding users' columns by name."""
+"""Finding users' columns by name, and telling their faults from the cluster's."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from line_spark.errors import InputError, LineError
+from line_spark.errors import InputError
 
 # What Spark's messages say when the fault is in the user's files or SQL, not in the cluster.
 _USERS_FAULTS = (
@@ -28,6 +26,25 @@ _USERS_FAULTS = (
     "Unexpected end of input stream",
     "incorrect header check",
     "not a gzip file",
+    "CANNOT_MERGE_SCHEMAS",
+    "Failed merging schema",
+    "Conflicting directory structures",
+    "Conflicting partition column names",
+)
+_PASSING_FAULTS = (
+    "java.net.Socket",
+    "java.net.ConnectException",
+    "java.net.NoRouteToHostException",
+    "java.net.UnknownHostException",
+    "javax.net.ssl.SSLException",
+    "ConnectionClosedException",
+    "NoHttpResponseException",
+    "TimeoutException",
+    "TTransportException",
+    "Unable to execute HTTP request",
+    "Service Unavailable",
+    "ThrottledException",
+    "Status Code: 50",
 )
 
 
@@ -57,17 +74,40 @@ def require(frame: DataFrame, name: str, flag: str) -> str:
     return found
 
 
+def missing_column_error(file: str, name: str) -> InputError:
+    return InputError(
+        f"{file} has no column '{name}', though other files of the table have.\n"
+        "Mend it or leave it out. For a weight, --weight-expr can fill the gap, as in "
+        f'"coalesce({name}, 1)".'
+    )
+
+
+def resolved(frame: DataFrame) -> DataFrame:
+    """Raise now what is wrong with the frame's source. Spark Connect looks only when asked."""
+    _ = frame.schema
+    return frame
+
+
+def is_users_fault(error: Exception) -> bool:
+    """Whether this is a failure of Spark's that no retry can mend."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if not kinds & {"PySparkException", "Py4JJavaError"}:
+        return False
+    # Spark wraps a failed request in the same errors as a damaged file or an unknown table.
+    trace = getattr(error, "getStackTrace", lambda: getattr(error, "stackTrace", ""))()
+    if any(sign in f"{error} {trace}" for sign in _PASSING_FAULTS):
+        return False
+    return any(fault in kinds or fault in str(error) for fault in _USERS_FAULTS)
+
+
 @contextmanager
 def reading(what: str) -> Iterator[None]:
     """Tell a fault in the user's table or SQL in one line. Any other failure stays as it is."""
     try:
         yield
-    except LineError:
-        raise
-    except (PySparkException, Py4JJavaError) as error:
-        kinds = [kind.__name__ for kind in type(error).__mro__]
+    except Exception as error:
+        if not is_users_fault(error):
+            raise
         lines = [line for line in str(error).splitlines() if line.strip()]
         causes = [line for line in lines if any(fault in line for fault in _USERS_FAULTS)]
-        if not causes and not set(kinds) & set(_USERS_FAULTS):
-            raise
         raise InputError(f"Cannot read {what}: {(causes or lines)[0].strip()[:600]}") from None

@@ -1,88 +1,164 @@
 """Opening users' tables: Parquet, text, any Spark format, or the catalog."""
 
+import logging
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from line_spark.errors import InputError
-from line_spark.inputs.columns import column, find, reading
-from line_spark.inputs.text import NOT_UTF8, lines_of, read_delimited
+from line_spark.errors import InputError, redact
+from line_spark.exchange.tasks import map_partitions
+from line_spark.inputs.columns import column, find, reading, resolved
+from line_spark.inputs.edge_layout import edge_layout
+from line_spark.inputs.files import Files
+from line_spark.inputs.id_types import text_with_typed_ids, with_typed_ids
+from line_spark.inputs.ids import parse_ids
+from line_spark.inputs.layout import id_table_layout
+from line_spark.inputs.parquet import read_parquet, require_in_every_file
+from line_spark.inputs.text import head_of, read_text
 from line_spark.settings import Settings
 
 TABLE = "table:"
+MOST_IDS = 10_000_000
+_TEXT_FORMATS = ("text", "csv")
+_ID_TYPES = (
+    "string",
+    "varchar",
+    "char",
+    "tinyint",
+    "smallint",
+    "int",
+    "bigint",
+    "decimal",
+    "float",
+    "double",
+    "void",
+)
+
+
+@dataclass(frozen=True)
+class _Parquet:
+    files: Files
+
+
+@dataclass(frozen=True)
+class _Text:
+    files: Files
+    first_head: list[str]
 
 
 def read_edges(spark: SparkSession, settings: Settings) -> DataFrame:
     if not settings.edges:
         raise InputError("--edges is required.")
+    ends = [settings.src_col, settings.dst_col]
+    used = ends if settings.weight_expr else [*ends, settings.weight_col or "weight"]
     with reading(settings.edges):
-        frame, is_text = _open(spark, settings.edges, settings.format)
-        return read_delimited(frame, settings) if is_text else frame
-
-
-def read_table(spark: SparkSession, path: str) -> DataFrame:
-    """A side table, such as labels, with a header if it is text."""
-    with reading(path):
-        frame, is_text = _open(spark, path, None)
-        return read_delimited(frame, Settings(header="yes")) if is_text else frame
-
-
-def read_ids(spark: SparkSession, path: str) -> DataFrame:
-    """A list of vertices as `id`, in text, and `side`, which is null for an id on either side."""
-    with reading(path):
-        frame, is_text = _open(spark, path, None)
-        if is_text:
-            lines = lines_of(frame).select(F.trim("line").alias("id")).where(F.col("id") != "")
-            if lines.where(F.col("id").rlike(NOT_UTF8)).first():
-                raise InputError(
-                    f"{path} is not UTF-8, so its ids would not match. Save it as UTF-8."
+        match _open(spark, settings.edges, settings.format):
+            case _Text(files, head):
+                table = read_text(
+                    files,
+                    head,
+                    lambda lines, first: edge_layout(lines, settings, first),
+                    settings.null_values,
                 )
-            first = lines.first()
-            if first and any(mark in first.id for mark in ",;\t"):
-                frame = read_table(spark, path)
-            else:
-                is_header = first and first.id.strip('"').lower() == "id"
-                lines = lines.where(F.col("id") != first.id) if first and is_header else lines
-                frame = lines.select(F.regexp_replace("id", '^"(.*)"$', "$1").alias("id"))
-        name = frame.columns[0] if len(frame.columns) == 1 else find(frame, "id")
-        if name is None:
-            raise InputError(
-                f"{path} needs a column 'id'. Its columns are: {', '.join(frame.columns)}."
-            )
-        if dict(frame.dtypes)[name] in ("float", "double"):
-            raise InputError(
-                f"The ids in {path} are floating-point: cast them to integers or text."
-            )
-        side = find(frame, "side")
-        return frame.select(
-            column(name).cast("string").alias("id"),
-            (column(side) if side else F.lit(None)).cast("string").alias("side"),
-        )
+                if not table.parts:
+                    raise InputError(f"The edge table {settings.edges} is empty.")
+                table.require_in_every_file(used)
+                return text_with_typed_ids(table, settings)
+            case _Parquet(files):
+                rows = read_parquet(files, ends)
+                require_in_every_file(files, rows, used, settings.where)
+                return with_typed_ids(rows, settings)
+            case rows:
+                return with_typed_ids(rows, settings)
 
 
-def _open(spark: SparkSession, path: str, kind: str | None) -> tuple[DataFrame, bool]:
+def read_ids(spark: SparkSession, path: str, id_type: str, bipartite: bool) -> pa.Table:
+    """A list of distinct vertices as `id` and `side`, which is null for an id on either side."""
+    with reading(path):
+        cells = _id_cells(spark, path)
+    ids, sides = parse_ids(cells["id"], id_type, path), cells["side"].cast(pa.string())
+    sides = pc.if_else(pc.equal(sides, ""), None, sides)
+    if wrong := sorted(set(pc.unique(sides).to_pylist()) - {"src", "dst", None}):
+        raise InputError(f"A side is 'src', 'dst' or empty, but {path} has {wrong[0][:80]!r}.")
+    if ids.null_count:
+        logging.getLogger("line_spark").info(f"{redact(path)}: {ids.null_count:,} rows have no id.")
+    listed = pa.table({"id": ids, "side": sides if bipartite else pa.nulls(len(ids), pa.string())})
+    listed = listed.filter(pc.is_valid(ids))
+    return listed.group_by(["id", "side"], use_threads=False).aggregate([])
+
+
+def ids_frame(spark: SparkSession, listed: pa.Table) -> DataFrame:
+    """What `read_ids` gave, for a join."""
+    schema = f"id {'string' if listed['id'].type == pa.string() else 'long'}, side string"
+    takes_arrow = hasattr(DataFrame, "toArrow") and len(listed)  # since Spark 4
+    return spark.createDataFrame(listed if takes_arrow else listed.to_pandas(), schema)
+
+
+def _id_cells(spark: SparkSession, path: str) -> pa.Table:
+    nothing = pa.table({name: pa.array([], pa.string()) for name in ("id", "side")})
+    match _open(spark, path, None):
+        case _Text(files, head):
+            table = read_text(files, head, lambda lines, _: id_table_layout(lines))
+            if not table.parts:
+                return nothing
+            _require_few(table.rows, path)
+            table.survey()
+            rows = table.rows
+        case _Parquet(files):
+            rows = _require_few(read_parquet(files, ["id"]), path)
+            require_in_every_file(files, rows, ["id"], None)
+        case rows:
+            _require_few(rows, path)
+    name = rows.columns[0] if len(rows.columns) == 1 else find(rows, "id")
+    if name is None or name.lower() in ("side", "__index_level_0__"):
+        raise InputError(f"{path} needs a column 'id'. Its columns are: {', '.join(rows.columns)}.")
+    kind, side = dict(rows.dtypes)[name], find(rows, "side")
+    if not kind.startswith(_ID_TYPES):
+        raise InputError(f"Ids must be integers or text, but those in {path} are {kind}.")
+    sides = (column(side) if side else F.lit(None)).cast("string")
+    batches = map_partitions(rows.select(column(name).alias("id"), sides.alias("side")), iter)
+    return pa.Table.from_batches(batches) if batches else nothing
+
+
+def _require_few(rows: DataFrame, path: str) -> DataFrame:
+    if rows.limit(MOST_IDS + 1).count() > MOST_IDS:
+        raise InputError(f"{path} has more than {MOST_IDS:,} rows, the limit for a list of ids.")
+    return rows
+
+
+def _open(spark: SparkSession, path: str, kind: str | None) -> DataFrame | _Parquet | _Text:
     if path.startswith(TABLE):
-        return spark.table(path.removeprefix(TABLE)), False
-    kind = kind or _format_of(spark, path)
-    return spark.read.format(kind).load(path), kind == "text"
+        return spark.table(path.removeprefix(TABLE))
+    kind = kind and kind.lower()
+    if kind and kind not in ("parquet", *_TEXT_FORMATS):
+        return _load(spark, path, kind)
+    files = Files.at(spark, path)
+    is_named_parquet = any(name.endswith(".parquet") for name in files.names)
+    if files.names and kind != "parquet" and not is_named_parquet:
+        head = head_of(files, files.names[0])
+        if kind or not (head and head[0].startswith("PAR1\x15")):
+            return _Text(files, head)
+    if lake := files.lake_format():
+        return _load(spark, path, lake)
+    if not files.names:
+        raise InputError(
+            f"{path} holds no file that Spark reads. It is empty, or else has names that start "
+            "with _ or a dot, which Spark takes for hidden: rename those files."
+        )
+    return _Parquet(files)
 
 
-def _format_of(spark: SparkSession, path: str) -> str:
-    if path.endswith(".parquet"):
-        return "parquet"
-    text = spark.read.text(path)
-    files = text.inputFiles()
-    if not files:
-        raise InputError(f"{path} is empty: it holds no data.")
-    if all(name.endswith(".parquet") for name in files):
-        # Read as Parquet, a Delta table would give back its deleted rows too.
-        return "delta" if _has_delta_log(spark, path) else "parquet"
-    first = text.select(F.hex(F.substring(F.col("value").cast("binary"), 1, 4))).first()
-    return "parquet" if first and first[0] == b"PAR1".hex().upper() else "text"
-
-
-def _has_delta_log(spark: SparkSession, path: str) -> bool:
+def _load(spark: SparkSession, path: str, kind: str) -> DataFrame:
     try:
-        with reading(path):
-            return bool(spark.read.text(f"{path}/_delta_log/*.json").inputFiles())
-    except InputError:
-        return False
+        options = {"mergeSchema": "true"} if kind == "orc" else {}
+        return resolved(spark.read.options(**options).load(path, kind))
+    except Exception as error:
+        if "DATA_SOURCE_NOT_FOUND" not in str(error):
+            raise
+        raise InputError(
+            f"{path} needs Spark's format '{kind}', whose JAR this session lacks.\n"
+            "Add it with spark-submit's --packages or --jars."
+        ) from None

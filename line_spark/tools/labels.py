@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.dataset as ds
-from pyarrow import csv
 
 from line_spark.errors import InputError
+from line_spark.inputs.local import read_local
 from line_spark.storage import Location
 from line_spark.tools.embeddings import Embeddings
 
@@ -17,42 +15,17 @@ _SPLITS = 3
 
 
 def read_labels(embeddings: Embeddings, path: str, side: str = "src") -> Labels:
-    """From Parquet, or a .csv or .tsv file, with `id` and `label`: one row a label."""
-    source, is_text = Location.of(path), path.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-    try:
-        form = _delimited(source) if is_text else "parquet"
-        table = ds.dataset(source.path, filesystem=source.filesystem, format=form).to_table()
-    except (OSError, pa.ArrowInvalid) as error:
-        raise InputError(f"Cannot read the labels in {source}: {error}") from None
-    table = table.rename_columns([name.strip().lower() for name in table.column_names])
-    if not {"id", "label"} <= set(table.column_names):
-        raise InputError(
-            f"Labels need the columns id and label. {source} has: {', '.join(table.column_names)}."
-        )
-    table = table.select(["id", "label"]).drop_null()
+    """From Parquet or delimited text with `id` and `label`: one row a label."""
+    id_type = "string" if embeddings.ids.dtype == object else "bigint"
+    table = read_local(path, id_type, ["label"]).drop_null()
     rows = embeddings.rows(table["id"].to_pylist(), side)
     labels: Labels = {}
-    for row, label in zip(rows.tolist(), table["label"].cast(pa.string()).to_pylist(), strict=True):
+    for row, label in zip(rows.tolist(), table["label"].to_pylist(), strict=True):
         if row >= 0 and label.strip():
             labels.setdefault(row, []).append(label.strip())
     if not labels:
-        raise InputError(f"None of the ids in {source} is a vertex of this version.")
+        raise InputError(f"None of the ids in {Location.of(path)} is a vertex of this version.")
     return labels
-
-
-def _delimited(source: Location) -> ds.CsvFileFormat:
-    """With the delimiter of the header: some spreadsheets save semicolons."""
-    files = ds.dataset(source.path, pa.schema([]), "csv", source.filesystem).files
-    with source.filesystem.open_input_stream(files[0] if files else source.path) as stream:
-        header = stream.read(4096).split(b"\n")[0]
-    names = [form for name in ("id", "label") for form in (name, name.title(), name.upper())]
-    return ds.CsvFileFormat(
-        csv.ParseOptions(
-            delimiter=chr(max(b",;\t", key=header.count)),
-            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-        ),
-        convert_options=csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
 
 
 def classify(

@@ -1,0 +1,156 @@
+"""Deciding whether the ids of an edge table are integers or text, from how they are written."""
+
+import enum
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import functions as F
+from pyspark.sql.types import DecimalType, DoubleType, IntegralType, StringType
+
+from line_spark.errors import InputError
+from line_spark.inputs.columns import column, quoted, require
+from line_spark.inputs.ids import INTEGER, NULL_MARKERS, WHOLE_FLOAT
+from line_spark.inputs.text import TextTable
+from line_spark.settings import Settings
+
+
+class _Spelling(enum.IntEnum):
+    NULL = 0
+    INTEGER = 1
+    DIGITS = 2  # 007, or too large for 64 bits
+    WHOLE_FLOAT = 3
+    NULL_MARKER = 4
+    TEXT = 5
+
+
+def text_with_typed_ids(table: TextTable, settings: Settings) -> DataFrame:
+    """The rows, with integer ids if all ids are written so."""
+    rows = table.rows
+    ends = _ends(rows, settings)
+    counts = _by_column(table.survey(*_spellings(ends)), ends)
+    if settings.id_type == "auto":
+        for name in ends:
+            _refuse_doubtful(rows, name, counts[name], settings)
+    return _cast(rows, rows, counts, settings)
+
+
+def with_typed_ids(rows: DataFrame, settings: Settings) -> DataFrame:
+    """A typed table after --null-value and --id-type, with wide decimals as integers if they fit."""
+    ends, texts = _ends(rows, settings), {}
+    types = {name: rows.schema[name].dataType for name in ends}
+    if settings.null_values:
+        is_null = {name: column(name).cast("string").isin(settings.null_values) for name in ends}
+        rows = rows.withColumns({name: F.when(~is_null[name], column(name)) for name in ends})
+    for name, kind in types.items():
+        is_decimal = isinstance(kind, DecimalType) and kind.scale == 0
+        is_wide = isinstance(kind, DecimalType) and is_decimal and kind.precision > 18
+        if settings.id_type == "integer" and isinstance(kind, DoubleType):
+            # As text, a large double would have an exponent.
+            whole = column(name).between(-1e15, 1e15) & (column(name) % 1 == 0)
+            exact = F.when(whole, column(name).cast("long").cast("string"))
+            texts[name] = F.when(
+                ~F.isnan(column(name)), F.coalesce(exact, column(name).cast("string"))
+            )
+        elif (
+            is_wide
+            or (settings.id_type == "integer" and isinstance(kind, StringType | DecimalType))
+            or (settings.id_type == "string" and (is_decimal or isinstance(kind, IntegralType)))
+        ):
+            texts[name] = column(name).cast("string")
+    if not texts:
+        return rows
+    if settings.id_type == "string":
+        return rows.withColumns(texts)
+    selected = (rows.where(settings.where) if settings.where else rows).withColumns(texts)
+    counts = _by_column(selected.groupBy(*_spellings([*texts])).count().collect(), [*texts])
+    typed = _cast(rows.withColumns(texts), selected, counts, settings)
+    if "string" in (dict(typed.dtypes)[name] for name in texts) and not settings.bipartite:
+        return typed.withColumns({name: column(name).cast("string") for name in ends})
+    return typed
+
+
+def _ends(rows: DataFrame, settings: Settings) -> list[str]:
+    return [
+        require(rows, settings.src_col, "--src-col"),
+        require(rows, settings.dst_col, "--dst-col"),
+    ]
+
+
+def _as_long(name: str) -> Column:
+    return F.expr(f"try_cast({quoted(name)} as long)")
+
+
+def _spelling(name: str) -> Column:
+    cell = column(name)
+    fits = _as_long(name).isNotNull()
+    return (
+        F.when(cell.isNull() | (cell == ""), _Spelling.NULL.value)
+        .when(cell.rlike(INTEGER) & fits, _Spelling.INTEGER.value)
+        .when(cell.rlike("^-?[0-9]+$"), _Spelling.DIGITS.value)
+        .when(cell.rlike(r"^-?[0-9]+\.0+$"), _Spelling.WHOLE_FLOAT.value)
+        .when(cell.isin(*NULL_MARKERS), _Spelling.NULL_MARKER.value)
+        .otherwise(_Spelling.TEXT.value)
+    )
+
+
+def _spellings(names: Sequence[str]) -> list[Column]:
+    return [_spelling(name).alias(f"spelling_{at}") for at, name in enumerate(names)]
+
+
+def _by_column(groups: list[Row], names: Sequence[str]) -> dict[str, Counter[_Spelling]]:
+    counts: dict[str, Counter[_Spelling]] = {name: Counter() for name in names}
+    for group in groups:
+        for at, name in enumerate(names):
+            if group[f"spelling_{at}"] != _Spelling.NULL:
+                counts[name][_Spelling(group[f"spelling_{at}"])] += group["count"]
+    return counts
+
+
+def _example(rows: DataFrame, name: str, condition: Column) -> str | None:
+    found = rows.where(condition).select(column(name)).first()
+    return found[0] if found else None
+
+
+def _refuse_doubtful(
+    rows: DataFrame, name: str, counts: Counter[_Spelling], settings: Settings
+) -> None:
+    """A null marker would become a hub, and one odd cell would turn every id to text."""
+    numbers = counts[_Spelling.INTEGER] + counts[_Spelling.DIGITS] + counts[_Spelling.WHOLE_FLOAT]
+    doubtful = [_Spelling.NULL_MARKER]
+    if numbers > counts[_Spelling.TEXT]:
+        doubtful += [_Spelling.TEXT, _Spelling.WHOLE_FLOAT]
+    for spelling in filter(counts.get, doubtful):
+        cell = str(_example(rows, name, _spelling(name) == spelling.value))[:80]
+        nulls = shlex.quote(",".join([*settings.null_values, cell]))
+        problem, advice = "are mostly integers, but", f"--null-value {nulls} if it stands for no id"
+        if spelling == _Spelling.NULL_MARKER:
+            problem = "seem to hold nulls:"
+        elif spelling == _Spelling.WHOLE_FLOAT:
+            advice = "--id-type integer to read it as a whole number"
+        raise InputError(
+            f"The ids in '{name}' {problem} {counts[spelling]:,} of {counts.total():,} are like '{cell}'.\n"
+            f"Mend them, or add {advice}, or --id-type string to keep each id as it is written."
+        )
+
+
+def _cast(
+    rows: DataFrame, surveyed: DataFrame, counts: dict[str, Counter[_Spelling]], settings: Settings
+) -> DataFrame:
+    """These columns of text as integers, where the settings or their spellings say so."""
+    plain = [name for name, found in counts.items() if found.keys() <= {_Spelling.INTEGER}]
+    if settings.id_type == "string":
+        return rows
+    if settings.id_type == "auto" and not settings.bipartite and len(plain) < len(counts):
+        return rows
+    digits = {name: column(name) for name in plain}
+    for name in counts.keys() - plain if settings.id_type == "integer" else []:
+        odd = (_spelling(name) > _Spelling.INTEGER.value) & ~column(name).rlike(WHOLE_FLOAT)
+        if cell := _example(surveyed, name, odd):
+            raise InputError(
+                f"The id '{cell[:80]}' in '{name}' is not an exact 64-bit integer.\n"
+                "Mend it, or add it to --null-value if it stands for no id."
+            )
+        digits[name] = F.substring_index(column(name), ".", 1)
+    return rows.withColumns(digits).withColumns({name: _as_long(name) for name in digits})
