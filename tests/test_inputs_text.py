@@ -74,6 +74,7 @@ def test_text_forms(spark, tmp_path, content, options, expected):
         (b"1 2\n2 3 4\n", "'2 3 4' does not have the 2 fields"),
         (b"1 2 1\n2 3\n", "'2 3' does not have the 3 fields"),
         (b"src,dst\n1,2\n1,2,,5\n", "'1,2,,5' does not have the 2 fields"),
+        (b'1,2\n2,3\n3,"1,004"\n', "like '1,004'.\nMend them, or add --id-type string"),
         (b"Edges\n1,2\n2,3\n", "'Edges'.*\nIf it is a title"),
         (b"My,edges\nsrc,dst\na,b\n", "'My,edges', above the header"),
         (b"1 2 1709598790\n2 3 0\n3 4 1704241563\n", "looks like a time"),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
-from pyspark.sql.types import DecimalType, DoubleType, IntegralType, StringType
+from pyspark.sql.types import DataType, DecimalType, DoubleType, IntegralType, StringType
 
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, quoted, require
@@ -38,27 +38,17 @@ def text_with_typed_ids(table: TextTable, settings: Settings) -> DataFrame:
 
 def with_typed_ids(rows: DataFrame, settings: Settings) -> DataFrame:
     """A typed table after --null-value and --id-type, with wide decimals as integers if they fit."""
-    ends, texts = _ends(rows, settings), {}
+    ends = _ends(rows, settings)
+    if nulls := settings.null_values:
+        for name in ends:
+            is_null = column(name).cast("string").isin(nulls)
+            rows = rows.withColumn(name, F.when(~is_null, column(name)))
     types = {name: rows.schema[name].dataType for name in ends}
-    if settings.null_values:
-        is_null = {name: column(name).cast("string").isin(settings.null_values) for name in ends}
-        rows = rows.withColumns({name: F.when(~is_null[name], column(name)) for name in ends})
-    for name, kind in types.items():
-        is_decimal = isinstance(kind, DecimalType) and kind.scale == 0
-        is_wide = isinstance(kind, DecimalType) and is_decimal and kind.precision > 18
-        if settings.id_type == "integer" and isinstance(kind, DoubleType):
-            # As text, a large double would have an exponent.
-            whole = column(name).between(-1e15, 1e15) & (column(name) % 1 == 0)
-            exact = F.when(whole, column(name).cast("long").cast("string"))
-            texts[name] = F.when(
-                ~F.isnan(column(name)), F.coalesce(exact, column(name).cast("string"))
-            )
-        elif (
-            is_wide
-            or (settings.id_type == "integer" and isinstance(kind, StringType | DecimalType))
-            or (settings.id_type == "string" and (is_decimal or isinstance(kind, IntegralType)))
-        ):
-            texts[name] = column(name).cast("string")
+    texts = {
+        name: _as_text(name, kind)
+        for name, kind in types.items()
+        if _needs_parsing(kind, settings.id_type)
+    }
     if not texts:
         return rows
     if settings.id_type == "string":
@@ -69,6 +59,23 @@ def with_typed_ids(rows: DataFrame, settings: Settings) -> DataFrame:
     if "string" in (dict(typed.dtypes)[name] for name in texts) and not settings.bipartite:
         return typed.withColumns({name: column(name).cast("string") for name in ends})
     return typed
+
+
+def _needs_parsing(kind: DataType, id_type: str) -> bool:
+    if id_type == "integer":
+        return isinstance(kind, StringType | DecimalType | DoubleType)
+    if isinstance(kind, DecimalType):
+        return kind.scale == 0 and (kind.precision > 18 or id_type == "string")
+    return isinstance(kind, IntegralType) and id_type == "string"
+
+
+def _as_text(name: str, kind: DataType) -> Column:
+    ids = column(name)
+    if not isinstance(kind, DoubleType):
+        return ids.cast("string")
+    # Cast straight to text, a large whole number would have an exponent.
+    is_whole = ids.between(-1e15, 1e15) & (ids % 1 == 0)
+    return F.when(is_whole, ids.cast("long").cast("string")).when(~F.isnan(ids), ids.cast("string"))
 
 
 def _ends(rows: DataFrame, settings: Settings) -> list[str]:
@@ -122,16 +129,19 @@ def _refuse_doubtful(
     if numbers > counts[_Spelling.TEXT]:
         doubtful += [_Spelling.TEXT, _Spelling.WHOLE_FLOAT]
     for spelling in filter(counts.get, doubtful):
-        cell = str(_example(rows, name, _spelling(name) == spelling.value))[:80]
-        nulls = shlex.quote(",".join([*settings.null_values, cell]))
-        problem, advice = "are mostly integers, but", f"--null-value {nulls} if it stands for no id"
-        if spelling == _Spelling.NULL_MARKER:
-            problem = "seem to hold nulls:"
-        elif spelling == _Spelling.WHOLE_FLOAT:
-            advice = "--id-type integer to read it as a whole number"
+        cell = str(_example(rows, name, _spelling(name) == spelling.value))
+        is_marker = spelling == _Spelling.NULL_MARKER
+        problem = "seem to hold nulls:" if is_marker else "are mostly integers, but"
+        advice = ["--id-type string to keep each id as it is written"]
+        if spelling == _Spelling.WHOLE_FLOAT:
+            advice.insert(0, "--id-type integer to read them as whole numbers")
+        elif "," not in cell:  # which would split the flag's value
+            nulls = shlex.quote(",".join([*settings.null_values, cell]))
+            joint = "=" if nulls.startswith("-") else " "
+            advice.insert(0, f"--null-value{joint}{nulls} if it stands for no id")
         raise InputError(
-            f"The ids in '{name}' {problem} {counts[spelling]:,} of {counts.total():,} are like '{cell}'.\n"
-            f"Mend them, or add {advice}, or --id-type string to keep each id as it is written."
+            f"The ids in '{name}' {problem} {counts[spelling]:,} of {counts.total():,} "
+            f"are like '{cell[:80]}'.\nMend them, or add {', or '.join(advice)}."
         )
 
 
