@@ -42,6 +42,7 @@ def test_partitions_windows_and_tables(spark, tmp_path):
 
 def test_a_weight_in_later_files_only(spark, tmp_path):
     write_files(tmp_path, {"day=1/a.parquet": ONE, "day=2/a.parquet": TWO | {"weight": [0.5]}})
+    pq.write_metadata(pa.table(ONE).schema, tmp_path / "_common_metadata")
     with pytest.raises(InputError, match=r"day=1/a\.parquet has no column 'weight'"):
         pairs(spark, tmp_path)
     assert pairs(spark, tmp_path, weight_expr="coalesce(weight, 5)") == WEIGHTED

@@ -17,6 +17,7 @@ from line_spark.inputs.columns import resolved
 from line_spark.inputs.lakes import MARKERS, bare_files_error, folders_above
 
 _REQUESTS_AT_ONCE = 8
+_SUMMARIES = ("/_metadata", "/_common_metadata")  # Parquet's, which Spark lists too
 _DENIED = ("AccessDenied", "AccessControlException", "Permission denied", "403 Forbidden")
 
 Result = TypeVar("Result")
@@ -34,7 +35,8 @@ class Files:
         """A path that exists as it is written is not a glob."""
         for glob in dict.fromkeys([literal(path), re.sub(r"[\[\]]", r"\\\g<0>", path), path]):
             if (listing := _listing(spark, glob)) is not None:
-                return cls(spark, path, glob, sorted(map(unquote, listing.inputFiles())))
+                names = sorted(map(unquote, listing.inputFiles()))
+                return cls(spark, path, glob, [n for n in names if not n.endswith(_SUMMARIES)])
         raise InputError(f"Cannot read {path}: the path does not exist.")
 
     def load(self, reader: Callable[[], DataFrameReader], names: Sequence[str]) -> DataFrame:

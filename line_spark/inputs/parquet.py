@@ -4,6 +4,8 @@ import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -42,9 +44,7 @@ def require_in_every_file(
         return
     rows = rows.where(where) if where else rows
     # Parquet's statistics usually answer this without a scan.
-    if not any(
-        not rows.where(column(name).isNull()).select(F.lit(1)).isEmpty() for name in present
-    ):
+    if not rows.where(reduce(or_, (column(name).isNull() for name in present))).count():
         return
     counts = (
         rows.select(F.input_file_name().alias("_file"), *map(column, present))

@@ -136,8 +136,8 @@ def _open(spark: SparkSession, path: str, kind: str | None) -> DataFrame | _Parq
     if kind and kind not in ("parquet", *_TEXT_FORMATS):
         return _load(spark, path, kind)
     files = Files.at(spark, path)
-    is_named_parquet = any(name.endswith(".parquet") for name in files.names)
-    if files.names and kind != "parquet" and not is_named_parquet:
+    may_be_text = not any(name.endswith((".parquet", ".metadata.json")) for name in files.names)
+    if files.names and kind != "parquet" and may_be_text:
         head = head_of(files, files.names[0])
         if kind or not (head and head[0].startswith("PAR1\x15")):
             return _Text(files, head)
