@@ -94,6 +94,7 @@ def test_labels_in_files_of_any_layout(tmp_path):
     [
         ({"a.csv": "id,label\nx,a\n"}, "The id 'x'"),
         ({"a.csv": "id,label\n1,a,b\n"}, "'1,a,b' does not have the 2 fields"),
+        ({"a.csv.gz": "id,label\n1,a\n"}, "is damaged"),
         ({"a.csv": "id,kind\n1,a\n"}, "It has: id, kind"),
         ({"a.parquet": {"id": [1], "label": [1]}, "_delta_log/0.json": "{}"}, "Delta table"),
     ],

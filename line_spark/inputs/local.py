@@ -28,30 +28,33 @@ _NO_FOLDER = (FileNotFoundError, NotADirectoryError, PermissionError)
 def read_local(path: str, id_type: str, columns: Sequence[str]) -> pa.Table:
     """`id` in this type and the other columns as text, from a file or a folder."""
     source = Location.of(path)
-    filesystem, schema = source.filesystem, pa.schema([])
+    filesystem, parts = source.filesystem, []
     try:
-        files = ds.dataset(source.path, schema, "parquet", filesystem).files
+        files = ds.dataset(source.path, pa.schema([]), "parquet", filesystem).files
         for folder in {folder for file in files for folder in folders_above(file)}:
             if lake := _lake_at(filesystem, folder):
                 raise bare_files_error(str(source), lake, folder, "Export its rows to a file.")
-        tables = [_read_file(filesystem, file) for file in files]
-    except (FileNotFoundError, PermissionError, pa.ArrowInvalid) as error:
+        for file in files:
+            with filesystem.open_input_file(file) as stream:
+                table = _parse(file, stream.read())
+            if table is not None:
+                parts.append(_select(file, table, id_type, columns))
+    except (FileNotFoundError, PermissionError, pa.ArrowNotImplementedError) as error:
         raise InputError(f"Cannot read {source}: {type(error).__name__}: {error}") from None
-    parts = []
-    for file, table in zip(files, tables, strict=True):
-        if table is None:
-            continue
-        table = table.rename_columns([name.strip().lower() for name in table.column_names])
-        if any(table.column_names.count(name) != 1 for name in ["id", *columns]):
-            raise InputError(
-                f"{file} needs the columns id and {', '.join(columns)}. "
-                f"It has: {', '.join(table.column_names)}."
-            )
-        others = {name: table[name].cast(pa.string()) for name in columns}
-        parts.append(pa.table({"id": parse_ids(table["id"], id_type, file), **others}))
     if not parts:
         raise InputError(f"{source} is empty.")
     return pa.concat_tables(parts)
+
+
+def _select(file: str, table: pa.Table, id_type: str, columns: Sequence[str]) -> pa.Table:
+    table = table.rename_columns([name.strip().lower() for name in table.column_names])
+    if any(table.column_names.count(name) != 1 for name in ["id", *columns]):
+        raise InputError(
+            f"{file} needs the columns id and {', '.join(columns)}. "
+            f"It has: {', '.join(table.column_names)}."
+        )
+    others = {name: table[name].cast(pa.string()) for name in columns}
+    return pa.table({"id": parse_ids(table["id"], id_type, file), **others})
 
 
 def _lake_at(filesystem: fs.FileSystem, folder: str) -> str | None:
@@ -68,12 +71,19 @@ def _lake_at(filesystem: fs.FileSystem, folder: str) -> str | None:
     return None
 
 
-def _read_file(filesystem: fs.FileSystem, file: str) -> pa.Table | None:
-    with filesystem.open_input_stream(file) as stream:
-        content = stream.read()
-    if content.startswith(b"PAR1"):
-        return pq.ParquetFile(pa.BufferReader(content)).read()
-    text = content.decode("utf-8-sig", "replace")
+def _parse(file: str, content: bytes) -> pa.Table | None:
+    """The bytes are in memory, so no failure here is the network's."""
+    try:
+        if content.startswith(b"PAR1"):
+            return pq.ParquetFile(pa.BufferReader(content)).read()
+        compression = "gzip" if file.lower().endswith(".gz") else None
+        content = pa.input_stream(pa.py_buffer(content), compression).read()
+    except (OSError, pa.ArrowInvalid) as error:
+        raise InputError(f"{file} is damaged: {error}") from None
+    return _parse_text(file, content.decode("utf-8-sig", "replace"))
+
+
+def _parse_text(file: str, text: str) -> pa.Table | None:
     lines = [line.strip(" ") for line in re.split(r"\r\n?|\n", text.rstrip("\r\n"))]
     with about(file):
         layout = id_table_layout(lines[:HEAD_LINES])
