@@ -56,6 +56,7 @@ MATRIX = "%%MatrixMarket matrix coordinate real"
         ),
         ('src,dst\n"Lee, ""Al""",贾母\n#tag,x\n', {}, {('Lee, "Al"', "贾母"): 1, ("#tag", "x"): 1}),
         ("good the 5\nthe good .5\n", {}, {("good", "the"): 5, ("the", "good"): 0.5}),
+        ("src|dst\nann|pen\n", {"bipartite": True}, {("ann", "pen"): 1}),
         ("ann,bob\ncat,dan\n", {"header": "no"}, {("ann", "bob"): 1, ("cat", "dan"): 1}),
     ],
 )

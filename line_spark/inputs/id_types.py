@@ -163,4 +163,6 @@ def _cast(
                 "Mend it, or add it to --null-value if it stands for no id."
             )
         digits[name] = F.substring_index(column(name), ".", 1)
-    return rows.withColumns(digits).withColumns({name: _as_long(name) for name in digits})
+    for name, cells in digits.items():
+        rows = rows.withColumn(name, cells).withColumn(name, _as_long(name))
+    return rows

@@ -82,8 +82,10 @@ def _read_by_schema(files: Files, ids: Sequence[str]) -> DataFrame:
         frame = files.load(
             lambda: files.spark.read.format("parquet").schema(schema), groups[schema]
         )
-        clashing = [name for name in frame.columns if name.lower() in as_text]
-        return frame.withColumns({name: column(name).cast("string") for name in clashing})
+        for name in frame.columns:
+            if name.lower() in as_text:
+                frame = frame.withColumn(name, column(name).cast("string"))
+        return frame
 
     return union([load(schema) for schema in groups])
 

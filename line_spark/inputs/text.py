@@ -59,15 +59,15 @@ class TextTable:
         counts = {kind: sum(g["count"] for g in groups if g[_KIND] == kind) for kind in _Kind}
         for part in self.parts if counts[_Kind.BROKEN] else []:
             broken = part.lines.where(F.col(_KIND) == _Kind.BROKEN.value)
-            if found := broken.select(F.input_file_name().alias("file"), _LINE).first():
-                raise part.layout.refusal(found.file or part.files[0], found[_LINE])
+            for file, line in broken.select(F.input_file_name(), _bytes()).take(1):
+                raise part.layout.refusal(file or part.files[0], _decoded(line))
         log_skipped(self.path, counts[_Kind.ROW], counts[_Kind.SKIPPED] + self.other_lines)
         return [group for group in groups if group[_KIND] == _Kind.ROW]
 
 
 def head_of(files: Files, name: str) -> list[str]:
     lines = files.spark.read.text(literal(name)).select(_trimmed())
-    return [row[_LINE] for row in lines.take(HEAD_LINES)]
+    return [_decoded(row[0]) for row in lines.select(_bytes()).take(HEAD_LINES)]
 
 
 def read_text(
@@ -90,6 +90,15 @@ def read_text(
         )
         parts.append(_Part(layout, [*group], _parse(files, [*group], layout, nulls)))
     return TextTable(files.path, parts, other_lines)
+
+
+def _bytes() -> Column:
+    """A line for the driver. Spark Connect's client fails on text that is not UTF-8."""
+    return F.col(_LINE).cast("binary")
+
+
+def _decoded(line: bytes) -> str:
+    return line.decode(errors="replace")
 
 
 def _trimmed() -> Column:
