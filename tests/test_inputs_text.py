@@ -152,3 +152,9 @@ def test_each_file_is_read_by_its_own_header(spark, tmp_path):
 def test_partition_columns_of_text(spark, tmp_path):
     files = {"day=1/a": "src,dst\n8,9\n", "day=2/a": "src,dst\n1,2\n", "day=3/a": "dst,src\n3,2\n"}
     assert pairs(spark, write_files(tmp_path, files), where="day > 1") == PLAIN
+
+
+def test_later_files_with_long_comments_and_the_first_ones_decimals(spark, tmp_path):
+    header = "src;dst;weight\n"
+    files = {"a": header + "1;2;0,5\n", "b": "# note\n" * 150 + header + "2;3;1.200\n", "c": ""}
+    assert pairs(spark, write_files(tmp_path, files)) == {(1, 2): 0.5, (2, 3): 1200}

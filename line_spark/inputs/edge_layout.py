@@ -54,7 +54,7 @@ def edge_layout(lines: list[str], settings: Settings, first_file: Layout | None)
         same = first_file and len(first_file.names) == len(head.first)
         names = list(first_file.names) if first_file and same else _unnamed(rows, settings)
         layout = head.layout(names, has_header=False)
-    return replace(layout, decimal_comma_in=_decimal_comma_in(layout, rows, settings))
+    return replace(layout, decimal_comma_in=_decimal_comma_in(layout, rows, settings, first_file))
 
 
 def _delimiter(lines: list[str], settings: Settings) -> str:
@@ -154,13 +154,21 @@ def _like_times(values: list[float]) -> bool:
     return low >= 1900 and high < 3 * low
 
 
-def _decimal_comma_in(layout: Layout, rows: list[Row], settings: Settings) -> str | None:
+def _decimal_comma_in(
+    layout: Layout, rows: list[Row], settings: Settings, first_file: Layout | None
+) -> str | None:
     """The column of weights, if it is written with decimal commas."""
     names, wanted = [*map(str.lower, layout.names)], (settings.weight_col or "weight").lower()
     if settings.weight_expr or wanted not in names:
         return None
     name, cells = layout.names[names.index(wanted)], cells_at(rows, names.index(wanted))
     commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
+    consistent = all(re.match(COMMA_NUMBER, cell) for cell in commas + points)
+    like_first = (
+        first_file and first_file.delimiter == layout.delimiter and first_file.decimal_comma_in
+    )
+    if like_first and consistent:
+        return name
     doubtful = commas or (points if layout.delimiter == ";" else [])
     if doubtful and all(map(_THOUSANDS.fullmatch, doubtful)):
         mark = "," if commas else "."
@@ -169,9 +177,7 @@ def _decimal_comma_in(layout: Layout, rows: list[Row], settings: Settings) -> st
             f"--weight-expr \"replace({name}, '{mark}', '')\" or "
             f"--weight-expr \"replace({name}, ',', '.')\"."
         )
-    return (
-        name if commas and all(re.match(COMMA_NUMBER, cell) for cell in commas + points) else None
-    )
+    return name if commas and consistent else None
 
 
 def _matrix_market(lines: list[str], settings: Settings) -> Layout:

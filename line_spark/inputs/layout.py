@@ -17,7 +17,7 @@ HEAD_LINES = 2000
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "space": " ", "pipe": "|"}
 NOT_UTF8 = "[\ufffd\0]"  # what other encodings look like when read as UTF-8
 _BLANK = r"[\s,;]*$"
-_MARKED = ("#", "%")
+MARKED = ("#", "%")
 _REMARK = r"[#%]+( |$)"
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 _MOST_TITLES = 10
@@ -126,7 +126,7 @@ def unmarked(lines: list[str]) -> list[str]:
     filled = [line for line in lines if not re.match(f"{_BLANK}|{_REMARK}", line)]
     if not filled and len(lines) >= HEAD_LINES:
         raise InputError(f"Its first {HEAD_LINES:,} lines hold no row. Delete them.")
-    return [line for line in filled if not line.startswith(_MARKED)] or filled
+    return [line for line in filled if not line.startswith(MARKED)] or filled
 
 
 def find_delimiter(lines: list[str], candidates: str) -> str | None:
@@ -159,7 +159,7 @@ def divide(lines: list[str], delimiter: str, is_header: IsHeader) -> Head | None
         return len(row) == len(first) and all(is_number(row[at]) for at in columns if at < len(row))
 
     def is_marked_row(line: str) -> bool:
-        if not line.startswith(_MARKED) or is_header(split(line.lstrip("#% ") or line, delimiter)):
+        if not line.startswith(MARKED) or is_header(split(line.lstrip("#% ") or line, delimiter)):
             return False
         if re.match(_REMARK, line):
             return bool(numbers) and fits(split(line, delimiter), numbers)

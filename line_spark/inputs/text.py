@@ -4,15 +4,17 @@ import enum
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from urllib.parse import unquote
 
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import Column, DataFrame, Row, Window
 from pyspark.sql import functions as F
 
 from line_spark.inputs.columns import column, missing_column_error
 from line_spark.inputs.edge_layout import COMMA_NUMBER
-from line_spark.inputs.files import Files, in_parallel, literal, union
-from line_spark.inputs.layout import HEAD_LINES, NOT_UTF8, Layout, about, log_skipped
+from line_spark.inputs.files import Files, literal, union
+from line_spark.inputs.layout import HEAD_LINES, MARKED, NOT_UTF8, Layout, about, log_skipped
 
+_LATER_HEAD_LINES = 100
 # Named so that they meet none of the user's columns.
 _LINE, _KIND, _CELLS = "_line_spark_line", "_line_spark_kind", "_line_spark_cells"
 
@@ -73,7 +75,7 @@ def head_of(files: Files, name: str) -> list[str]:
 def read_text(
     files: Files, first_head: list[str], find_layout: FindLayout, nulls: Sequence[str] = ()
 ) -> TextTable:
-    heads = [first_head, *in_parallel(lambda name: head_of(files, name), files.names[1:])]
+    heads = [first_head, *_later_heads(files)]
     groups: dict[Layout, dict[str, Layout]] = defaultdict(dict)
     first, other_lines = None, 0
     for name, head in zip(files.names, heads, strict=True):
@@ -90,6 +92,37 @@ def read_text(
         )
         parts.append(_Part(layout, [*group], _parse(files, [*group], layout, nulls)))
     return TextTable(files.path, parts, other_lines)
+
+
+def _later_heads(files: Files) -> list[list[str]]:
+    """The first lines of every file but the first, in one job, since there may be thousands."""
+    if len(files.names) == 1:
+        return []
+    text = files.spark.read.text(files.glob, recursiveFileLookup=True)
+    starts = text.select(
+        _trimmed(),
+        F.input_file_name().alias("file"),
+        F.input_file_block_start().alias("start"),
+        F.monotonically_increasing_id().alias("order"),
+    ).where(F.col("start") == 0)
+    heads = (
+        starts.withColumn(
+            "number", F.row_number().over(Window.partitionBy("file").orderBy("order"))
+        )
+        .where(F.col("number") <= _LATER_HEAD_LINES)
+        .select("file", "number", _bytes())
+    )
+    found = defaultdict(list)
+    for file, _, line in sorted(heads.collect()):
+        found[unquote(file)].append(_decoded(line))
+
+    def is_enough(head: list[str]) -> bool:
+        plain = [line for line in head if line and not line.startswith(MARKED)]
+        return len(plain) > len(head) / 2 or 0 < len(head) < _LATER_HEAD_LINES
+
+    return [
+        found[name] if is_enough(found[name]) else head_of(files, name) for name in files.names[1:]
+    ]
 
 
 def _bytes() -> Column:
