@@ -104,7 +104,7 @@ def _ours(options: argparse.Namespace, scratch: Path) -> Result:
     result, labels = Embeddings.open(scratch / "store"), _labels(options.graph)
     rows = result.rows(labels.index)
     micro, _ = classify(result.column("vector", rows=rows[rows >= 0]), list(labels[rows >= 0]), 0.5)
-    return Result(options.samples / result.version.manifest["seconds"]["train"], run, micro)
+    return Result(options.samples / result.version.manifest.seconds["train"], run, micro)
 
 
 def _cpp(options: argparse.Namespace, scratch: Path) -> Result:

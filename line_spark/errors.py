@@ -25,6 +25,10 @@ class InputError(LineError, ValueError):
     exit_code = 2
 
 
+class UnknownIdError(InputError, LookupError):
+    """An id is not a vertex of the version."""
+
+
 class DivergedError(LineError):
     """Training overflowed, so its checkpoints are of no use."""
 

@@ -1,9 +1,11 @@
 """LINE as a `pyspark.ml` estimator and model, over the same pipeline as the job."""
 
 import atexit
+import itertools
 import re
 import shutil
 import tempfile
+import traceback
 import uuid
 from dataclasses import fields, replace
 from functools import cached_property
@@ -23,16 +25,20 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from line_spark.errors import InputError
+from line_spark.exchange.session import describe
 from line_spark.inputs.columns import column, find, require
-from line_spark.pipeline.infer import infer, settings_like
+from line_spark.pipeline.infer import infer
+from line_spark.pipeline.like_version import for_new_edges
 from line_spark.pipeline.train import train
 from line_spark.settings import Settings
-from line_spark.storage import Location
+from line_spark.storage import Location, is_denied
+from line_spark.store import blocklist, publishing
 from line_spark.store.catalog import Store
-from line_spark.store.version import EMBEDDINGS, SIDES, Version
+from line_spark.store.tables import EMBEDDINGS, SIDES
+from line_spark.store.version import Version
 from line_spark.tools.embeddings import Embeddings, Similar
 
-_FOR_FILES = ("edges", "format", "header", "status_file")
+_FOR_FILES = ("edges", "format", "header", "delimiter", "status_file")
 _OPTIONS = {
     re.sub(r"_(.)", lambda match: match[1].upper(), option.name): option
     for option in fields(Settings)
@@ -84,9 +90,13 @@ class _LINEParams(Params):
         """A new folder in workDir or, on one machine, a temporary one that lasts as long as Python."""
         if self.isSet("workDir"):
             return Location.of(self.getOrDefault("workDir")) / f"line-{uuid.uuid4().hex[:12]}"
-        folder = tempfile.mkdtemp(prefix="line-spark-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        return Location.of(folder)
+        return _temporary_folder()
+
+
+def _temporary_folder() -> Location:
+    folder = tempfile.mkdtemp(prefix="line-spark-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Location.of(folder)
 
 
 for _name, _option in _OPTIONS.items():
@@ -104,8 +114,18 @@ class LINE(_LINEParams, Estimator, DefaultParamsReadable, DefaultParamsWritable)
 
     def _fit(self, dataset: DataFrame) -> "LINEModel":
         settings = Settings.parse(self._given())
+        if _is_tuning_trial():
+            settings = replace(settings, output=None, output_table=None)
         settings = replace(settings, output=settings.output or self._scratch().address)
         return self._copyValues(LINEModel(train(dataset.sparkSession, settings, dataset)))
+
+
+def _is_tuning_trial() -> bool:
+    """Whether this fit is one of `fitMultiple`'s, such as a fold of a CrossValidator.
+
+    A Pipeline tells its stages nothing of that, so only the call stack can.
+    """
+    return any(frame.f_code.co_name == "fitSingleModel" for frame, _ in traceback.walk_stack(None))
 
 
 class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable):
@@ -120,7 +140,7 @@ class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable
 
     @property
     def vectors(self) -> DataFrame:
-        return SparkSession.active().read.parquet(str(self.trained.folder / EMBEDDINGS))
+        return SparkSession.active().read.parquet((self.trained.folder / EMBEDDINGS).spark_path)
 
     @cached_property
     def embeddings(self) -> Embeddings:
@@ -132,16 +152,16 @@ class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable
 
     def infer(self, edges: DataFrame) -> DataFrame:
         """`id` and `vector` for the unseen vertices of these edges that have a path to the model."""
-        kept = ("src_col", "dst_col", "weight_col", "weight_expr", "max_null_share")
+        kept = ("src_col", "dst_col", "weight_col", "weight_expr", "max_null_share", "exclude_ids")
         given = {name: value for name, value in self._given().items() if name in kept}
         output = self._scratch()
         infer(
             edges.sparkSession,
             self.trained,
-            settings_like(self.trained, given | {"output": output.address}),
+            for_new_edges(self.trained, given | {"output": output.address}),
             edges,
         )
-        return edges.sparkSession.read.parquet(str(output))
+        return edges.sparkSession.read.parquet(output.spark_path)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         """Add `outputCol` for `inputCol` (by default a column `id`), or else `<column>_vector` for
@@ -207,15 +227,22 @@ class _ModelWriter(DefaultParamsWriter):
 
     def save(self, path: str) -> None:
         # Spark's overwrite deletes first, which would destroy the files that are to be copied.
-        if str(self.instance.trained.folder).startswith(f"{Location.of(path)}/"):
+        if Location.of(path).contains(self.instance.trained.folder):
             raise InputError(f"The model is read from {path}, so it cannot be saved there.")
         super().save(path)
 
     def saveImpl(self, path: str) -> None:
         super().saveImpl(path)
-        store, version = Store(Location.of(path) / "store"), self.instance.trained
-        version.folder.copy_to(store.version(version.name).folder)
-        store.publish(version.name)
+        store = Store(Location.of(path) / "store")
+        publishing.publish(store, _copy_version(self.instance.trained, store).name)
+
+
+def _copy_version(version: Version, store: Store) -> Version:
+    """With the record of the ids that its store has forgotten, which `infer` leaves out."""
+    version.folder.copy_to(store.version(version.name).folder)
+    forgotten = blocklist.read(blocklist.forgotten_file(Store.holding(version)))
+    blocklist.write(blocklist.forgotten_file(store), forgotten)
+    return store.open(version.name)
 
 
 class _ModelReader(MLReader):
@@ -223,7 +250,35 @@ class _ModelReader(MLReader):
         saved = DefaultParamsReader.loadMetadata(
             path, getattr(self.sparkSession, "sparkContext", self.sparkSession)
         )
-        model = LINEModel(Store(Location.of(path) / "store").open())
+        version = Store(Location.of(path) / "store").open()
+        model = LINEModel(_out_of_harms_way(self.sparkSession, version))
         model._resetUid(saved["uid"])
         DefaultParamsReader.getAndSetParams(model, saved)
         return model
+
+
+def _out_of_harms_way(spark: SparkSession, version: Version) -> Version:
+    """A copy of a version that is saved inside a pipeline, to last as long as Python.
+
+    Saving the pipeline over itself deletes its folder before any stage is asked to write.
+    """
+    model = Store.holding(version).root.parent
+    outer = list(itertools.takewhile(_is_part_of_saved_model, model.ancestors()))
+    if not outer:
+        return version
+    if describe(spark).local and model.is_local:
+        return _copy_version(version, Store(_temporary_folder()))
+    beside = outer[-1].parent / f".line-spark-{uuid.uuid4().hex[:12]}"  # where executors can see it
+    try:
+        copy = _copy_version(version, Store(beside))
+    except OSError as error:
+        if not is_denied(error):
+            raise
+        return version  # whoever may not write there cannot overwrite the pipeline either
+    atexit.register(beside.delete)
+    return copy
+
+
+def _is_part_of_saved_model(folder: Location) -> bool:
+    holder = folder.parent if folder.name == "stages" else folder
+    return any(file.name.startswith("part-") for file in (holder / "metadata").children())

@@ -4,12 +4,13 @@ import difflib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from line_spark.errors import InputError
 
 Parser = Callable[[Any], Any]
+MOST_AHEAD = timedelta(days=2)  # of --as-of: enough for tomorrow's date in any time zone
 _COUNT_UNITS = {"K": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12}
 _BYTE_UNITS = {"K": 2.0**10, "M": 2.0**20, "G": 2.0**30, "T": 2.0**40}
 
@@ -104,8 +105,38 @@ _input, _graph, _model, _cluster, _store, _gate = map(
 )
 
 
+class ModelTraits:
+    """What follows from a model's settings, whether a run's or a stored version's."""
+
+    order: str
+    directed: bool
+    bipartite: bool
+    link_vectors: bool
+    smooth: str
+    weight_decay: float | None
+
+    @property
+    def orders(self) -> tuple[int, ...]:
+        return (1, 2) if self.order == "both" else (int(self.order),)
+
+    @property
+    def one_way(self) -> bool:
+        """Two sides already say which end is which, and each side learns from the other."""
+        return self.directed and not self.bipartite
+
+    @property
+    def links(self) -> bool:
+        return self.link_vectors or self.bipartite
+
+    @property
+    def decay(self) -> float:
+        if self.weight_decay is not None:
+            return self.weight_decay
+        return 0.03 if self.links else 0.02 if self.smooth != "off" else 0.0
+
+
 @dataclass(frozen=True)
-class Settings:
+class Settings(ModelTraits):
     edges: str | None = _input(
         None, text, "Parquet file, folder or glob; a delimited text file; or table:db.name"
     )
@@ -139,6 +170,9 @@ class Settings:
         None, text, "SQL for a row's weight; 1 ignores a weight column"
     )
     where: str | None = _input(None, text, "SQL condition for the rows to read")
+    time_col: str | None = _input(
+        None, text, "a column of timestamps, dates or ISO text: only rows before --as-of are read"
+    )
     exclude_ids: str | None = _input(None, text, "Parquet, table or text file of ids to leave out")
     max_null_share: float = _input(
         0.01, real(0, 1), "stop if more of the rows than this have a null"
@@ -230,13 +264,26 @@ class Settings:
     status_file: str | None = _store(None, text, "write the outcome here, as JSON")
 
     gate: str = _gate("on", one_of("on", "off"), "on or off")
-    max_change: float = _gate(
-        1.5,
+    max_change: float | None = _gate(
+        None,
         real(1, 1e18),
-        "the factor by which vertices, edges or total weight may differ from the parent's",
+        "the factor by which vertices, edges or total weight may differ from the parent's; "
+        "else 1.5, or more while a small graph only grows",
+    )
+    max_turnover: float = _gate(
+        0.5, real(0, 1), "the share of the parent's vertices or edges that may be replaced"
+    )
+    max_noise: float = _gate(
+        0.15, real(0, 1), "the share of the edges that may be new and look random"
+    )
+    max_drift: float = _gate(
+        0.25, real(0, 2), "how far the median vertex may move from the parent, as 1 - cosine"
     )
     min_auc: float = _gate(
-        0.55, real(0, 1), "how often an edge must score above a non-edge of like degree"
+        0.55, real(0, 1), "how often a trained edge must score above a non-edge of like degree"
+    )
+    min_held_out_auc: float = _gate(
+        0.0, real(0, 1), "the same for held-out edges, which are also held to the parent's figure"
     )
     min_spread: float = _gate(
         0.001, real(0, 1), "the variance of the unit vectors below which they have collapsed"
@@ -267,25 +314,6 @@ class Settings:
     @property
     def null_values(self) -> list[str]:
         return self.null_value.split(",") if self.null_value else []
-
-    @property
-    def orders(self) -> tuple[int, ...]:
-        return (1, 2) if self.order == "both" else (int(self.order),)
-
-    @property
-    def one_way(self) -> bool:
-        """Two sides already say which end is which, and each side learns from the other."""
-        return self.directed and not self.bipartite
-
-    @property
-    def links(self) -> bool:
-        return self.link_vectors or self.bipartite
-
-    @property
-    def decay(self) -> float:
-        if self.weight_decay is not None:
-            return self.weight_decay
-        return 0.03 if self.links else 0.02 if self.smooth != "off" else 0.0
 
 
 def flag(name: str) -> str:

@@ -81,8 +81,7 @@ class Location:
     @property
     def spark_path(self) -> str:
         """For Spark to read: it takes a path as a glob, and a bare one as on fs.defaultFS."""
-        literal = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", str(self))
-        return f"file://{literal}" if self.is_local else literal
+        return ("file://" if self.is_local else "") + literal(str(self))
 
     @property
     def canonical(self) -> str:
@@ -211,6 +210,17 @@ class Location:
 
     def write_json(self, value: Any) -> None:
         self.write_text(json.dumps(value, indent=2) + "\n")
+
+
+def literal(path: str) -> str:
+    """A glob of Hadoop's that matches only this path."""
+    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
+
+
+def is_denied(error: OSError) -> bool:
+    """Whether a request failed for want of a right, and not by a fault that may pass."""
+    signs = ("Permission denied", "Read-only file system", "ACCESS_DENIED", "PERMISSION_DENIED")
+    return any(sign in str(error) for sign in signs)
 
 
 def side_by_side(action: Callable[[Location], Result], files: Sequence[Location]) -> list[Result]:

@@ -11,6 +11,7 @@ from line_spark import Embeddings
 from line_spark.graph.index import build_graph
 from line_spark.graph.stash import stash_rows
 from line_spark.inputs.clean import judged_rows
+from line_spark.inputs.id_types import with_typed_ids
 from line_spark.inputs.sources import read_edges
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline.train import train
@@ -29,9 +30,10 @@ def fit(spark, table, store, **options):
     return Embeddings(train(spark, settings, frame(spark, table)))
 
 
-def graph_of(crew, table, **options):
+def graph_of(crew, table, blocked=None, **options):
     settings = Settings.parse(options)
-    return build_graph(crew, stash_rows(crew, frame(crew.spark, table), settings), settings)[0]
+    rows = with_typed_ids(frame(crew.spark, table), settings)
+    return build_graph(crew, stash_rows(crew, rows, settings, blocked), settings)[0]
 
 
 def ids_of(graph):

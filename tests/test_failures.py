@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,7 @@ import pytest
 
 from line_spark import Embeddings
 from line_spark.demo import planted
-from line_spark.errors import InputError
-from line_spark.exchange.packs import DamagedWorkError
+from line_spark.errors import InputError, LineError
 from line_spark.exchange.tasks import Crew
 from line_spark.pipeline import checkpoints
 from line_spark.storage import Location
@@ -92,14 +92,36 @@ def test_changed_settings_start_afresh(spark, cli, tmp_path):
     assert not (tmp_path / "store/_work").exists()
 
 
-def test_a_truncated_round_file_fails_clearly_and_the_retry_is_right(spark, tmp_path, unbroken):
+def test_a_truncated_checkpoint_is_trained_again(spark, tmp_path, unbroken):
     interrupt(spark, tmp_path, checkpoints, "save")
     for pack in tmp_path.glob("_work/*/rounds/*"):
         os.truncate(pack, pack.stat().st_size // 2)
-    with pytest.raises(DamagedWorkError, match="incomplete"):
-        fit(spark, GRAPH, tmp_path, **OPTIONS)
     fit(spark, GRAPH, tmp_path, **OPTIONS)
     assert_finished(tmp_path, unbroken)
+
+
+def test_a_lost_work_file_is_retried_and_keeps_the_checkpoint(
+    spark, tmp_path, unbroken, monkeypatch
+):
+    def losing(task):
+        def lose(index, folder, *arguments):
+            if task.__name__ == "train_shard" and arguments[1].rounds == 2 and index == 0:
+                (tmp_path / f"attempt-{uuid.uuid4().hex}").touch()
+                arguments[0].shards[0].rows.delete()
+            return task(index, folder, *arguments)
+
+        return lose
+
+    store = tmp_path / "store"
+    with monkeypatch.context() as patch, pytest.raises(LineError, match="missing") as failure:
+        wrap_tasks(patch, losing)
+        fit(spark, GRAPH, store, **OPTIONS)
+    assert (failure.value.exit_code, len(list(tmp_path.glob("attempt-*")))) == (1, 2)
+    rounds = []
+    monkeypatch.setattr(checkpoints, "save", lambda run, order, state: rounds.append(state.rounds))
+    fit(spark, GRAPH, store, **OPTIONS)
+    assert rounds == [3, 4, 5]
+    assert_finished(store, unbroken)
 
 
 def wrap_tasks(monkeypatch, wrapper):

@@ -18,8 +18,10 @@ from line_spark.graph.pagerank import pagerank
 from line_spark.graph.parts import Layout
 from line_spark.graph.stash import stash_rows
 from line_spark.settings import Settings
+from line_spark.store import blocklist
 from line_spark.training.plan import Plan, Size, make_plan
 from line_spark.training.shards import Objective, build_shards, range_rows
+from tests.fake_training import id_list
 from tests.helpers import arcs_of, graph_of, ids_of
 
 
@@ -104,12 +106,11 @@ def test_repeats_in_different_partitions_are_one_pair(crew, small_parts):
     assert second.rows == 3 * first.rows
 
 
-def test_exclusions_come_before_the_least_degree(crew, tmp_path):
-    (tmp_path / "bots.txt").write_text("9\n")
+def test_exclusions_come_before_the_least_degree(crew):
     table = pd.DataFrame(
         [(1, 2), (2, 3), (3, 1), (3, 4), (4, 3), (4, 9), (1, 9)], columns=["src", "dst"]
     )
-    graph = graph_of(crew, table, directed=True, exclude_ids=tmp_path / "bots.txt", min_degree=2)
+    graph = graph_of(crew, table, blocklist.of_ids(id_list(9)), directed=True, min_degree=2)
     assert arcs_of(graph).keys() == {(1, 2), (2, 3), (3, 1)}
 
 

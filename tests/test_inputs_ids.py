@@ -9,9 +9,12 @@ import pytest
 
 from line_spark.errors import InputError
 from line_spark.inputs import sources
+from line_spark.inputs.clean import judged_rows
 from line_spark.inputs.ids import parse_ids
 from line_spark.inputs.local import read_local
-from tests.helpers import pairs, run, write_files
+from line_spark.pipeline.exclusions import given_list
+from line_spark.settings import Settings
+from tests.helpers import run, write_files
 
 
 def listed(spark, folder, content, id_type="bigint", bipartite=True):
@@ -75,9 +78,10 @@ def test_ids_that_are_not_exact_integers(cell):
 
 @pytest.mark.parametrize(("content", "target"), [("3.0\n", None), ("", 3)])
 def test_exclusions_are_parsed_in_the_edges_type(spark, tmp_path, content, target):
-    write_files(tmp_path, {"edges.parquet": {"src": [2], "dst": [3]}, "ids": content})
-    found = pairs(spark, tmp_path / "edges.parquet", exclude_ids=tmp_path / "ids")
-    assert found == {(2, target): 1}
+    write_files(tmp_path, {"ids": content})
+    rows, settings = spark.sql("select 2 as src, 3 as dst"), Settings(exclude_ids=f"{tmp_path}/ids")
+    (row,) = judged_rows(rows, settings, given_list(rows, settings)).collect()
+    assert {row.src, row.dst} == {2, target}
 
 
 def test_labels_in_files_of_any_layout(tmp_path):

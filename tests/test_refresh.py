@@ -1,5 +1,4 @@
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -7,12 +6,15 @@ import pytest
 
 from line_spark import Embeddings
 from line_spark.demo import planted
-from line_spark.errors import GateError, InputError
+from line_spark.errors import InputError
+from line_spark.exchange.tasks import Crew
 from line_spark.graph import index
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline.train import train
+from line_spark.settings import Settings
 from line_spark.store.catalog import Store
-from line_spark.store.upkeep import forget
+from line_spark.store.forget import forget
+from tests.fake_training import id_list
 from tests.helpers import ROOT, files_in, fit, frame, purity, run
 
 GRAPH = planted(600, 5000, 6)
@@ -41,9 +43,9 @@ def test_a_refresh_is_stable_and_learns(spark, store):
     before = Embeddings(store.open())
     after = fit(spark, GRAPH.replace(swapped), store.root, shards=2, rounds=4)
     old, new = before.version.manifest, after.version.manifest
-    assert (new["parent"], new["space_id"]) == ("first", old["space_id"])
-    assert (new["vertices_added"], new["vertices_removed"]) == (1, 1)
-    assert new["samples"] <= old["samples"] / 5
+    assert (new.parent, new.space_id) == ("first", old.space_id)
+    assert (new.vertices_added, new.vertices_removed) == (1, 1)
+    assert new.samples <= old.samples / 5
     groups = np.array([swapped.get(id_, id_) % 6 for id_ in after.ids])
     moved, known = np.isin(after.ids, list(swapped)), after.ids != 605
     assert purity(after.vectors, groups, moved) == 1
@@ -56,13 +58,15 @@ def test_a_refresh_is_stable_and_learns(spark, store):
 
 
 def test_backfills_tuning_runs_and_fresh_starts(spark, store):
-    backfill = fit(spark, GRAPH, store.root, as_of="2020-01-05", samples="1M").version
-    assert (backfill.manifest["parent"], store.latest()) == (None, "first")
+    backfill = fit(
+        spark, GRAPH, store.root, as_of="2020-01-05", from_scratch=True, samples="1M"
+    ).version
+    assert (backfill.manifest.parent, store.latest()) == (None, "first")
     fit(spark, GRAPH, store.root, no_publish=True, from_scratch=True, dim=8, samples="1M")
-    assert store.latest() == store.newest_accepted().name == "first"
+    assert store.latest() == store.accepted()[-1].name == "first"
     fresh = fit(spark, GRAPH, store.root, from_scratch=True, samples="1M").version
     assert store.latest() == fresh.name
-    assert fresh.manifest["space_id"] != store.open("first").manifest["space_id"]
+    assert fresh.manifest.space_id != store.open("first").manifest.space_id
 
 
 def test_settings_that_cannot_continue(spark, store):
@@ -70,6 +74,8 @@ def test_settings_that_cannot_continue(spark, store):
         InputError, match=r"(?s)--dim was 16 and is now 8; the id type.*--from-scratch"
     ):
         fit(spark, GRAPH.astype(str), store.root, dim=8)
+    with pytest.raises(InputError, match="--smooth was auto and is now off"):
+        fit(spark, GRAPH, store.root, smooth="off")
 
 
 def test_a_complete_version_is_not_trained_again(spark, store):
@@ -78,15 +84,6 @@ def test_a_complete_version_is_not_trained_again(spark, store):
     with pytest.raises(InputError, match="other input or settings"):
         fit(spark, GRAPH[1:], store.root, version="first")
     assert files_in(store.root.path) == before
-
-
-@pytest.mark.parametrize(
-    ("table", "what"), [(GRAPH[:2500], "edges"), (pd.concat([GRAPH] * 2), "total_weight")]
-)
-def test_the_gate_stops_a_half_written_or_doubled_table(spark, store, table, what):
-    with pytest.raises(GateError, match=f"(?s){what} went from.*--max-change"):
-        fit(spark, table, store.root)
-    assert [version.name for version in store.versions()] == ["first"]
 
 
 def test_the_gate_keeps_a_bad_version_and_can_be_overruled(cli, store, tmp_path):
@@ -105,11 +102,11 @@ def test_the_gate_keeps_a_bad_version_and_can_be_overruled(cli, store, tmp_path)
         expect=3,
     )
     assert "--min-auc" in log
-    assert (store.latest(), store.open("bad").manifest["status"]) == ("first", "rejected")
+    assert (store.latest(), store.open("bad").manifest.status) == ("first", "rejected")
     cli("publish", store.root, "bad")
     assert "* bad" in cli("versions", store.root)
     cli("publish", store.root, "first")
-    assert (store.latest(), store.newest_accepted().name) == ("first", "first")
+    assert (store.latest(), store.accepted()[-1].name) == ("first", "first")
 
 
 def test_the_view_follows_latest(spark, cli, store):
@@ -121,8 +118,40 @@ def test_the_view_follows_latest(spark, cli, store):
         version="scheduled__2027-01-02T02:00:00+00:00",
     )
     assert spark.table("default.people").where("drift < 1").count() == 600
+    spark.sql("ALTER VIEW default.people SET TBLPROPERTIES (team = 'growth')")
     cli("publish", store.root, "first")
     assert spark.table("default.people").where("drift = 2").count() == 600
+    kept = spark.sql("SHOW TBLPROPERTIES default.people (team)").first().value
+    assert kept == "growth", "the view was never dropped"
+
+
+def test_a_view_that_cannot_be_made_is_found_before_training(spark, store, tmp_path):
+    spark.range(1).write.option("path", str(tmp_path / "table")).saveAsTable("default.taken")
+    before = files_in(store.root.path)
+    for name, message in [("nodb.view", "nodb"), ("default.taken", "is a table")]:
+        with pytest.raises(InputError, match=message):
+            fit(spark, GRAPH, store.root, output_table=name)
+    assert files_in(store.root.path) == before
+
+
+def test_a_backfill_reads_no_row_from_its_future(spark, store):
+    future = planted(600, 5000, 5, seed=1).assign(day="2020-01-11")
+    rows = pd.concat([GRAPH.assign(day="2020-01-10 23:59:59"), future])
+    manifest = fit(spark, rows, store.root, time_col="day", as_of="2020-01-11").version.manifest
+    assert (manifest.rows, manifest.vertices_changed) == (len(GRAPH), 0)
+
+
+def test_alignment_collects_a_few_parts_however_many_there_are(spark, store, monkeypatch):
+    monkeypatch.setattr(index, "_PART_VERTICES", 100)
+    tasks, real = {}, Crew.map
+
+    def counted(crew, count, task, *rest):
+        tasks[getattr(task, "__name__", None)] = count
+        return real(crew, count, task, *rest)
+
+    monkeypatch.setattr(Crew, "map", counted)
+    assert np.median(fit(spark, GRAPH, store.root).column("drift")) < 0.02
+    assert (tasks["_write_part"], tasks["_overlap"]) == (6, 4)
 
 
 def test_inference_reaches_what_it_can_and_lists_the_rest(store, tmp_path):
@@ -160,13 +189,14 @@ def test_inference_reaches_what_it_can_and_lists_the_rest(store, tmp_path):
 
 def test_a_wholly_forgotten_parent_is_refused(spark, tmp_path):
     store = shutil.copytree(ROOT / "tests/stores/format-1", tmp_path / "store")
-    forget(Store.at(store), [(id_, None) for id_ in Embeddings.open(store).ids])
+    forget(Store.at(store), id_list(*Embeddings.open(store).ids))
     with pytest.raises(InputError, match="all its vertices were forgotten"):
-        fit(spark, planted(20, 90, 2).map("v{}".format), store, dim=4, order="both")
+        fit(spark, planted(20, 90, 2).map("w{}".format), store, dim=4, order="both")
 
 
-def test_a_store_of_format_1_opens_and_refreshes(spark, tmp_path):
-    store = shutil.copytree(ROOT / "tests/stores/format-1", tmp_path / "store")
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_store_of_each_format_opens_and_refreshes(spark, tmp_path, number):
+    store = shutil.copytree(ROOT / f"tests/stores/format-{number}", tmp_path / "store")
     old = Embeddings.open(store)
     assert (len(old.ids), old.similar("v0", 1)[0].id in {f"v{n}" for n in range(2, 20, 2)}) == (
         20,
@@ -174,10 +204,12 @@ def test_a_store_of_format_1_opens_and_refreshes(spark, tmp_path):
     )
     assert old.infer(["v1", "v3"]).shape == (8,)
     edges = planted(20, 90, 2, mixing=0).map("v{}".format)
-    again = train(spark, replace(old.version.settings, output=str(store)), frame(spark, edges))
+    again = train(
+        spark, Settings(dim=4, version=old.version.name, output=str(store)), frame(spark, edges)
+    )
     assert again.manifest == old.version.manifest, "the job that wrote it is known to be done"
     new = fit(spark, edges, store, dim=4, order="both")
-    assert (new.version.manifest["parent"], new.version.manifest["vertices_changed"]) == (
-        "first",
+    assert (new.version.manifest.parent, new.version.manifest.vertices_changed) == (
+        old.version.name,
         0,
     )

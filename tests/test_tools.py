@@ -7,11 +7,14 @@ import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
 from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.tuning import CrossValidator
 
 from line_spark import LINE, Embeddings, LINEModel
 from line_spark.demo import planted
 from line_spark.errors import InputError
-from line_spark.tools import recommend
+from line_spark.store.catalog import Store
+from line_spark.tools import links, recommend
 from line_spark.tools.labels import read_labels
 from line_spark.tools.ranking import link_measures
 from tests.helpers import ROOT, fit, run
@@ -147,10 +150,72 @@ def test_the_estimator_in_a_pipeline(spark, tmp_path):
         for row in model.infer(spark.createDataFrame([(500, 3)], "user int, item int")).collect()
     ] == [500]
     assert sorted(spark.sql("SET").collect()) == before
+    pipeline.write().overwrite().save(str(tmp_path / "model"))
+    assert PipelineModel.load(str(tmp_path / "model")).stages[0].vectors.count() == 120
+    model.save(str(tmp_path / "alone"))
     with pytest.raises(InputError, match="cannot be saved there"):
-        model.write().overwrite().save(str(tmp_path))
+        LINEModel.load(str(tmp_path / "alone")).write().overwrite().save(f"file://{tmp_path}")
     with pytest.raises(InputError, match="Did you mean 'dim'"):
         LINE(dims=3)
+
+
+def test_the_folds_of_a_cross_validator_publish_nothing(spark, tmp_path):
+    class Rows(Evaluator):
+        def _evaluate(self, dataset):
+            return dataset.count()
+
+    line = LINE(dim=8, order=2, samples="300K", output=tmp_path)
+    edges = spark.createDataFrame(planted(120, 900, 3))
+    grid = [{line.negatives: 3}]
+    CrossValidator(
+        estimator=Pipeline(stages=[line]), estimatorParamMaps=grid, evaluator=Rows(), numFolds=2
+    ).fit(edges)
+    (only,) = Store.at(tmp_path).versions()
+    assert (only.manifest.parent, only.manifest.rows) == (None, edges.count())
+
+
+def test_a_stores_path_is_not_a_glob(spark, clubs, awkward, tmp_path):
+    shutil.copytree(awkward, tmp_path / "run1 %41")
+    store = shutil.copytree(clubs / "store", tmp_path / "run[1] %41")
+    assert LINEModel.open(store).vectors.count() == 480
+
+
+def test_an_unknown_id_has_no_row(clubs):
+    model = Embeddings.open(clubs / "store")
+    assert model.has(["jazz-3", "nobody", None]).tolist() == [True, False, False]
+    with pytest.raises(LookupError, match="no vertex 'nobody'"):
+        model.rows(["jazz-3", "nobody"])
+    with pytest.raises(IndexError):
+        model.column("vector", rows=np.array([-1]))
+
+
+def test_recommend_leaves_out_just_the_rows_that_were_trained_on(cli, tmp_path):
+    graph = planted(40, 300, 2)
+    graph.assign(day=graph.index % 2).to_parquet(tmp_path / "edges.parquet")
+    past = graph[graph.index % 2 == 0]
+    linked = {*past.dst[past.src == 4], *past.src[past.dst == 4], 4}
+    for store, where in [("plain", "day = 0"), ("private", "day = 0 and src != 77")]:
+        options = ["--where", where, "--dim=8", "--link-vectors", "--output", tmp_path / store]
+        if store == "plain":
+            run("line-spark", "train", "--edges=edges.parquet", *options, cwd=tmp_path)
+        else:
+            cli("train", "--edges", tmp_path / "edges.parquet", *options)
+        command = ["recommend", tmp_path / store, "--id", 4, "-k", 40]
+        if store == "private":
+            assert where not in Store.at(tmp_path / store).open().manifest_file.read_text()
+            assert "--where" in cli(*command, expect=2)
+            command += ["--where", where]
+        found = {int(line.split()[2]) for line in cli(*command).splitlines()}
+        assert found == set(Embeddings.open(tmp_path / store).ids) - linked
+
+
+def test_evaluate_refuses_what_it_cannot_score_before_training(cli, clubs, monkeypatch):
+    edges = ["--edges", clubs / "edges.parquet"]
+    assert "cannot score a stored version" in cli("evaluate", clubs / "store", *edges, expect=2)
+    monkeypatch.setattr(links, "MOST_VERTICES", 479)
+    refusal = cli("evaluate", *edges, expect=2)
+    assert "this graph has 480" in refusal
+    assert "round" not in refusal
 
 
 def test_the_model_opens_a_store(spark, clubs):

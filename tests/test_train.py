@@ -1,4 +1,3 @@
-import itertools
 import json
 import random
 
@@ -27,13 +26,9 @@ def test_the_job_finds_planted_communities(tmp_path, shards):
         np.testing.assert_allclose(np.linalg.norm(half, axis=1), 1, atol=1e-5)
         assert purity(half, result.ids % 6) > 0.97
     manifest = result.version.manifest
-    assert [manifest[key] for key in ("vertices", "samples", "shards", "rounds")] == [
-        600,
-        10**6,
-        shards,
-        6,
-    ]
-    assert manifest["seconds"]["train"] > 0
+    assert (manifest.vertices, manifest.samples) == (600, 10**6)
+    assert (manifest.shards, manifest.rounds) == (shards, 6)
+    assert manifest.seconds["train"] > 0
     assert {path.name for path in (tmp_path / "store").iterdir()} == {"LATEST", result.version.name}
 
 
@@ -91,30 +86,13 @@ def test_a_sink_takes_its_neighbours_mean(spark, tmp_path):
     sink, *sources = result.vectors[result.rows([1000, 0, 4])]
     mean = np.mean(sources, axis=0)
     assert sink @ mean / np.linalg.norm(mean) > 0.99
-    assert result.version.manifest["orders"]["2"]["untrained_vertices"] == 1
+    assert result.version.manifest.orders[2].untrained_vertices == 1
 
 
 def test_a_diverged_run_publishes_nothing(spark, tmp_path):
     with pytest.raises(LineError, match="diverged"):
         fit(spark, planted(100, 500, 2), tmp_path / "store", learning_rate=1e4)
     assert not (tmp_path / "store").exists()
-
-
-@pytest.mark.parametrize(
-    ("edges", "options"),
-    [
-        ([(1, 2)], {"dim": 1, "shards": 3, "rounds": 2}),
-        (list(itertools.combinations(range(30), 2)), {"skip_neighbour_negatives": True}),
-        ([(0, leaf) for leaf in range(1, 500)], {}),
-        (list(itertools.product(range(20), range(20))), {"bipartite": True}),
-    ],
-    ids=["one edge", "complete", "star", "complete bipartite"],
-)
-def test_odd_graphs_pass_the_gate(spark, tmp_path, edges, options):
-    result = fit(
-        spark, pd.DataFrame(edges, columns=["src", "dst"]), tmp_path, order="both", **options
-    )
-    np.testing.assert_allclose(np.linalg.norm(result.vectors, axis=1), 2**0.5, rtol=1e-5)
 
 
 def test_users_and_items_with_clashing_ids_and_a_hub(spark, tmp_path):

@@ -9,10 +9,8 @@ from typing import Any
 
 from line_spark.cli import analysis, jobs, upkeep
 from line_spark.cli.options import Parser
-from line_spark.errors import LineError, redact
-from line_spark.storage import Location
-
-_OUTCOMES = {0: "success", 1: "error", 2: "bad_input", 3: "gate_failed"}
+from line_spark.cli.status import StatusFile
+from line_spark.errors import GateError, LineError, redact
 
 
 def parser() -> argparse.ArgumentParser:
@@ -33,23 +31,24 @@ def main(argv: Sequence[str]) -> int:
     # Read apart from the rest, so that even a mistyped flag is reported in the status file.
     early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     early.add_argument("--status-file", nargs="?")
-    arguments = early.parse_known_args(argv)[0]
+    early.add_argument("--edges", nargs="?")
+    first, status = early.parse_known_args(argv)[0], StatusFile()
     code, message = 0, ""
     details: dict[str, Any] = {}
     try:
-        parser().parse_args(argv, arguments)
+        status.claim(first.status_file, [first.edges])
+        arguments = parser().parse_args(argv, argparse.Namespace(status=status))
         details = arguments.command(arguments) or {}
     except LineError as error:
         code, message = error.exit_code, redact(f"error: {error}")
+        details = error.details if isinstance(error, GateError) else {}
     except OSError as error:
         code, message = 1, redact(f"error: {error}")
     except Exception:
         code, message = 1, redact(traceback.format_exc())
     if code:
         print(message, file=sys.stderr)
-    if arguments.status_file:
-        outcome = {"exit_code": code, "outcome": _OUTCOMES[code], "message": message[-2000:]}
-        Location.of(arguments.status_file).write_json(outcome | details)
+    status.write(code, message, details)
     return code
 
 

@@ -4,21 +4,27 @@ import argparse
 import tempfile
 from typing import Any
 
+import pyarrow as pa
+
 from line_spark.cli.jobs import session_for
 from line_spark.cli.options import (
     INPUT,
     OPTIONS,
+    Once,
     add_command,
+    add_overwrite,
     add_settings,
     add_store,
     count,
     given_settings,
     share,
 )
+from line_spark.cli.printing import print_table
 from line_spark.errors import InputError
 from line_spark.settings import Settings
 from line_spark.storage import Location
-from line_spark.store.version import SIDES
+from line_spark.store.outputs import require_apart, require_file_writable, require_folder_writable
+from line_spark.store.tables import SIDES
 from line_spark.tools.embeddings import Embeddings
 from line_spark.tools.extras import require_analysis
 
@@ -36,6 +42,8 @@ def add_commands(commands: Any) -> None:
     )
     for command in (similar, recommend, export, report):
         add_store(command)
+    for command in (recommend, export, report):
+        add_overwrite(command)
     similar.add_argument("id", metavar="ID")
     for command in (similar, recommend, evaluate):
         command.add_argument("-k", "--top", type=count, default=10, metavar="K", help="default: 10")
@@ -43,10 +51,12 @@ def add_commands(commands: Any) -> None:
         command.add_argument("--side", choices=SIDES, help="with --bipartite, which kind of vertex")
     for command in (report, evaluate):
         command.add_argument(
-            "--labels", metavar="PATH", help="Parquet, .csv or .tsv with id and label"
+            "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
         )
-    recommend.add_argument("--id", nargs="+", help="these vertices")
-    recommend.add_argument("--ids", metavar="PATH", help="the vertices in this file; else all")
+    recommend.add_argument("--id", nargs="+", action="extend", help="these vertices")
+    recommend.add_argument(
+        "--ids", action=Once, metavar="PATH", help="the vertices in this file; else all"
+    )
     recommend.add_argument(
         "--output", metavar="DIR", help="a new Parquet folder; else they are printed"
     )
@@ -72,24 +82,18 @@ def add_commands(commands: Any) -> None:
         for name, option in OPTIONS.items()
         if option.metadata["group"] in ("Graph", "Model", "Cluster")
     ]
-    add_settings(evaluate, INPUT + trains)
+    add_settings(evaluate, [name for name in INPUT if name != "time_col"] + trains)
 
 
 def _open(arguments: argparse.Namespace) -> Embeddings:
     return Embeddings.open(arguments.store, arguments.version)
 
 
-def _print_table(rows: list[dict[str, Any]], digits: int) -> None:
-    cells = [
-        [
-            f"{value:.{digits}f}" if isinstance(value, float) else str(value)
-            for value in row.values()
-        ]
-        for row in rows
-    ]
-    widths = [max(map(len, column)) for column in zip(rows[0], *cells, strict=True)]
-    for line in [list(rows[0]), *cells]:
-        print("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)))
+def _print_scores(rows: list[dict[str, Any]], digits: int) -> None:
+    def text(value: Any) -> str:
+        return f"{value:.{digits}f}" if isinstance(value, float) else str(value)
+
+    print_table([{name: text(value) for name, value in row.items()} for row in rows], str.rjust)
 
 
 def similar_command(arguments: argparse.Namespace) -> None:
@@ -101,24 +105,26 @@ def similar_command(arguments: argparse.Namespace) -> None:
 def recommend_command(arguments: argparse.Namespace) -> None:
     """Find the best new links for some or all vertices, leaving out those in --edges."""
     from line_spark.inputs.columns import reading
-    from line_spark.inputs.sources import ids_frame, read_edges, read_ids
-    from line_spark.pipeline.infer import settings_like
+    from line_spark.inputs.sources import read_edges, read_ids, spark_frame
+    from line_spark.pipeline.like_version import for_existing_links
     from line_spark.tools.recommend import recommend
 
     version = _open(arguments).version
     if not (arguments.output or arguments.id or arguments.ids):
         raise InputError("Give --output to recommend for all vertices, or --id or --ids for some.")
     given = {key: value for key, value in given_settings(arguments).items() if key in INPUT}
-    if "edges" not in given:
-        given = {
-            name: getattr(version.settings, name) for name in ("edges", "format", "header")
-        } | given
-    settings = settings_like(version, given | {"weight_col": None, "weight_expr": "1"})
+    settings = for_existing_links(version, given)
+    if arguments.output:
+        output, inputs = Location.of(arguments.output), [settings.edges, arguments.ids]
+        if arguments.overwrite:
+            require_folder_writable(output, lambda _: False, inputs, overwrite=True)
+        else:  # Spark refuses a folder that exists, and may see one that pyarrow cannot
+            require_apart(output, inputs)
     spark = session_for(settings.edges, arguments.ids)
     ids = None
     if arguments.ids:
-        listed = read_ids(spark, arguments.ids, version.manifest["id_type"], settings.bipartite)
-        ids = ids_frame(spark, listed)
+        listed = read_ids(spark, arguments.ids, version.manifest.id_type, settings.bipartite)
+        ids = spark_frame(spark, pa.table({"id": listed["id"].cast(pa.string())}), "id string")
     if arguments.id:
         ids = spark.createDataFrame([(id_,) for id_ in arguments.id], "id string")
     with reading(
@@ -126,7 +132,7 @@ def recommend_command(arguments: argparse.Namespace) -> None:
     ):
         found = recommend(version, read_edges(spark, settings), settings, arguments.top, ids)
         if arguments.output:
-            found.write.parquet(arguments.output)
+            found.write.parquet(arguments.output, "overwrite" if arguments.overwrite else "error")
         else:
             for row in sorted(found.collect()):
                 print(f"{row.id}\t{row.rank}\t{row.recommended}\t{row.score:.4f}")
@@ -134,28 +140,34 @@ def recommend_command(arguments: argparse.Namespace) -> None:
 
 def export_command(arguments: argparse.Namespace) -> None:
     """Write the vectors in word2vec's text or binary format."""
-    from line_spark.tools.export import export
+    from line_spark.tools.export import export, is_export
 
-    written = export(
-        _open(arguments), Location.of(arguments.output), arguments.binary, arguments.side
-    )
-    print(f"Wrote {written:,} vectors to {Location.of(arguments.output)}")
+    embeddings, output = _open(arguments), Location.of(arguments.output)
+    require_file_writable(output, is_export, _inputs_of(embeddings), arguments.overwrite)
+    written = export(embeddings, output, arguments.binary, arguments.side)
+    print(f"Wrote {written:,} vectors to {output}")
+
+
+def _inputs_of(embeddings: Embeddings) -> list[str | None]:
+    return [embeddings.version.settings.edges, embeddings.version.settings.exclude_ids]
 
 
 def report_command(arguments: argparse.Namespace) -> None:
     """Write one HTML page about a version: a map of its vertices, and how training went."""
     require_analysis()
     from line_spark.tools.labels import read_labels
-    from line_spark.tools.report import render
+    from line_spark.tools.report import is_report, render
 
-    embeddings = _open(arguments)
+    embeddings, output = _open(arguments), Location.of(arguments.output)
+    inputs = [arguments.labels, *_inputs_of(embeddings)]
+    require_file_writable(output, is_report, inputs, arguments.overwrite)
     labels = (
         read_labels(embeddings, arguments.labels, arguments.side or "src")
         if arguments.labels
         else {}
     )
-    Location.of(arguments.output).write_text(render(embeddings, labels))
-    print(f"Wrote {Location.of(arguments.output)}")
+    output.write_text(render(embeddings, labels))
+    print(f"Wrote {output}")
 
 
 def evaluate_command(arguments: argparse.Namespace) -> None:
@@ -163,25 +175,27 @@ def evaluate_command(arguments: argparse.Namespace) -> None:
     given = given_settings(arguments)
     if not (arguments.labels and arguments.store) and not given.get("edges"):
         raise InputError("Give a STORE and --labels to classify, or --edges to predict links.")
-    if arguments.labels and arguments.store:
+    if given.get("edges") and (arguments.store or arguments.version):
+        raise InputError(
+            "evaluate --edges trains a new model on part of those edges, so it cannot score a "
+            "stored version. Leave out the STORE, or score it with --labels alone."
+        )
+    if arguments.store:
         require_analysis()
         from line_spark.tools.labels import evaluate_labels, read_labels
 
         embeddings = _open(arguments)
         labels = read_labels(embeddings, arguments.labels, arguments.side or "src")
-        _print_table(evaluate_labels(embeddings, labels, arguments.shares), 2)
-    if given.get("edges"):
+        _print_scores(evaluate_labels(embeddings, labels, arguments.shares), 2)
+    else:
         from line_spark.inputs.sources import read_edges
         from line_spark.tools.links import evaluate_links
 
-        like = _open(arguments).version.settings.group("Graph", "Model") if arguments.store else {}
-        settings = Settings.parse(like | given)
+        settings = Settings.parse(given)
         rows = read_edges(session_for(settings.edges, settings.exclude_ids), settings)
         with tempfile.TemporaryDirectory() as local:
             scratch = Location.of(settings.work_dir or local)
-            _print_table(
-                evaluate_links(
-                    rows, settings, arguments.hold_out, arguments.time_col, arguments.top, scratch
-                ),
+            _print_scores(
+                evaluate_links(rows, settings, arguments.hold_out, arguments.top, scratch),
                 4,
             )

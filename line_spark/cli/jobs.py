@@ -3,10 +3,10 @@
 import argparse
 import math
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from line_spark.cli.options import INPUT, add_command, add_settings, given_settings
+from line_spark.cli.options import INPUT, add_command, add_overwrite, add_settings, given_settings
 from line_spark.errors import InputError
 from line_spark.settings import Settings
 from line_spark.store.catalog import Store
@@ -24,6 +24,7 @@ def add_commands(commands: Any) -> None:
     infer.add_argument(
         "--output", required=True, metavar="DIR", help="a new folder for the vectors"
     )
+    add_overwrite(infer)
     add_settings(infer, [*INPUT, "work_dir", "status_file"])
 
 
@@ -35,7 +36,7 @@ def session_for(*tables: str | None, catalog: bool = False) -> "SparkSession":
 
 def _settings(arguments: argparse.Namespace, *required: str) -> Settings:
     settings = Settings.parse(given_settings(arguments))
-    arguments.status_file = settings.status_file
+    arguments.status.claim(settings.status_file, [settings.edges, settings.exclude_ids])
     for name in required:
         if not getattr(settings, name):
             raise InputError(f"--{name} is required.")
@@ -52,6 +53,7 @@ def train_command(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "version": version.name,
         "published": Store.at(str(settings.output)).latest() == version.name,
+        "gate": asdict(version.manifest.gate),
     }
 
 
@@ -83,8 +85,11 @@ def plan_command(arguments: argparse.Namespace) -> None:
 
 def infer_command(arguments: argparse.Namespace) -> dict[str, Any]:
     """Fit vectors for vertices that a version has not seen, leaving the version as it is."""
+    given = _settings(arguments, "edges")
     version = Store.at(arguments.model).open(arguments.model_version)
-    from line_spark.pipeline.infer import infer, settings_like
+    from line_spark.pipeline.infer import infer
+    from line_spark.pipeline.like_version import for_new_edges
 
-    settings = settings_like(version, given_settings(arguments))
-    return infer(session_for(settings.edges, settings.exclude_ids), version, settings)
+    settings = for_new_edges(version, given_settings(arguments))
+    spark = session_for(given.edges, given.exclude_ids)
+    return infer(spark, version, settings, overwrite=arguments.overwrite)

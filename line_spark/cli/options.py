@@ -32,6 +32,26 @@ class Parser(argparse.ArgumentParser):
         )
 
 
+class Once(argparse.Action):
+    """For a flag that names data: if a second replaced the first, that data would be left out."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, given: Any, value: Any, flag: str | None = None
+    ) -> None:
+        if getattr(given, self.dest) not in (None, value):
+            raise InputError(
+                f"{flag} is given twice. Give it once: a folder, a glob such as 'lake/{{a,b}}' or "
+                "a view can cover several tables, and AND can join conditions."
+            )
+        setattr(given, self.dest, value)
+
+
+def add_overwrite(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--overwrite", action="store_true", help="replace what is there, if not an input or a store"
+    )
+
+
 def add_command(
     commands: Any, function: Callable[[argparse.Namespace], Any]
 ) -> argparse.ArgumentParser:
@@ -58,6 +78,7 @@ def share(text: str) -> float:
 def add_settings(command: argparse.ArgumentParser, names: Collection[str] = OPTIONS) -> None:
     command.add_argument("--config", metavar="FILE.toml", help="settings; flags override them")
     groups: dict[str, Any] = {}
+    action: Any
     for name in names:
         option = OPTIONS[name]
         title, meaning = option.metadata["group"], option.metadata["help"]
@@ -68,7 +89,10 @@ def add_settings(command: argparse.ArgumentParser, names: Collection[str] = OPTI
             groups[title].add_argument(flag(name), action=action, default=None, help=meaning)
         else:
             default = "" if option.default is None else f" (default: {option.default})"
-            groups[title].add_argument(flag(name), metavar="X", help=meaning + default)
+            action = Once if name in ("edges", "exclude_ids", "where") else "store"
+            groups[title].add_argument(
+                flag(name), action=action, metavar="X", help=meaning + default
+            )
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -60,6 +60,15 @@ def read_pack(pack: Location) -> list[Parcel]:
         return [_parcel(reader.get_batch(index)) for index in range(reader.num_record_batches)]
 
 
+def is_whole(pack: Location) -> bool:
+    try:
+        with _opened(pack) as stream:
+            pa.ipc.open_file(stream)
+    except DamagedWorkError:
+        return False
+    return True
+
+
 @contextmanager
 def _opened(pack: Location) -> Iterator[pa.NativeFile]:
     try:

@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 
 from line_spark.errors import InputError, LineError
 from line_spark.exchange.tasks import Crew
-from line_spark.storage import Location
+from line_spark.storage import Location, is_denied
 
 NEEDS_JAVA = "Spark needs Java: install Java 17 or later (apt install openjdk-17-jre-headless)."
 _ARROW_BATCH = "spark.sql.execution.arrow.maxRecordsPerBatch"
@@ -115,6 +115,8 @@ def _probe(_index: int, _folder: Location, probes: list[Location]) -> None:
         try:
             probe.write_text(probe.read_text())
         except OSError as error:
+            if not (isinstance(error, FileNotFoundError) or is_denied(error)):
+                raise
             raise InputError(
                 f"The executors cannot use {str(probe).rsplit('/', 1)[0]} ({error}).\n"
                 "Put --output and --work-dir where every machine sees them: s3://, gs://, hdfs:// "

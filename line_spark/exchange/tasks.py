@@ -2,19 +2,22 @@
 
 import gc
 import pickle
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
+from pyspark.errors import PythonException
 
-from line_spark.errors import LineError
+from line_spark.errors import DivergedError, InputError, LineError
 from line_spark.storage import Location
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 Result = TypeVar("Result")
+_KNOWN_CAUSE = re.compile(r"^(?:line_spark\.[\w.]+Error|OSError): (.*)$", re.MULTILINE)
 
 
 def map_partitions(
@@ -28,12 +31,17 @@ def map_partitions(
         results: list[Any]
         try:
             results = list(function(batches))
-        except LineError as error:  # travels as a value, so that it has no Java stack
+        except (InputError, DivergedError) as error:  # no retry of the task could help
             results = [error]
         pa.default_memory_pool().release_unused()
         yield pa.record_batch({"results": [pickle.dumps(results)]})
 
-    rows = frame.mapInArrow(task, "results binary").collect()
+    try:
+        rows = frame.mapInArrow(task, "results binary").collect()
+    except PythonException as error:  # Spark has run out of retries
+        if cause := _KNOWN_CAUSE.search(str(error)):
+            raise LineError(cause[1]) from None
+        raise
     results = [result for row in rows for result in pickle.loads(row.results)]
     for result in results:
         if isinstance(result, LineError):

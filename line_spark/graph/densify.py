@@ -57,7 +57,9 @@ def densify(crew: Crew, graph: Graph, rule: Densifying) -> Graph:
     granted = passing.map(parts, _cap_gains, graph, wishes, rule)
     lists, arcs, weights = zip(*crew.map(parts, _add_arcs, graph, granted), strict=True)
     passing.folder.delete()
-    return replace(graph, lists=lists, directed=True, arcs=sum(arcs), weight=sum(weights))
+    return replace(
+        graph, lists=lists, without=None, directed=True, arcs=sum(arcs), weight=sum(weights)
+    )
 
 
 def _tell_needs(part: int, folder: Location, graph: Graph, rule: Densifying) -> Location:

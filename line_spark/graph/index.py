@@ -16,6 +16,7 @@ from line_spark.graph.stash import Stash
 from line_spark.kernels.sparse import pair_ends
 from line_spark.settings import Settings
 from line_spark.storage import Location, side_by_side
+from line_spark.store.figures import Totals
 
 MOST_VERTICES = 2**30  # so that the 2V rows of second order have 32-bit numbers
 _PART_VERTICES, _PART_ARCS = 2**18, 3_000_000  # at 128 dimensions
@@ -37,8 +38,8 @@ class Census:
     degrees: dict[int, int]  # vertices by their number of neighbours
 
     @property
-    def totals(self) -> dict[str, float]:
-        return {"vertices": self.vertices, "edges": self.edges, "total_weight": self.weight}
+    def totals(self) -> Totals:
+        return Totals(self.vertices, self.edges, self.weight)
 
     @property
     def fingerprint(self) -> str:

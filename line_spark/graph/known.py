@@ -7,16 +7,17 @@ import pyarrow as pa
 
 from line_spark.exchange.packs import Parcel
 from line_spark.graph.ids import match, region_of, widened
-from line_spark.store.version import Version, as_matrix, sides_of
+from line_spark.store.tables import as_matrix, sides_of
+from line_spark.store.version import Version
 
-_DTYPES = {"sketch": np.uint16}
+_DTYPES = {"sketch": np.uint16, "filter": np.uint8}
 
 
 def fetch_known(version: Version, table: str, columns: Sequence[str], vertices: Parcel) -> Parcel:
     """The columns for each of the vertices (id, side, key), zero where `known` is false."""
     count, regions = len(vertices["key"]), region_of(vertices["key"])
     found: Parcel = {"known": np.zeros(count, bool)}
-    for part, (first, last) in enumerate(version.manifest["regions"]):
+    for part, (first, last) in enumerate(version.manifest.regions):
         if not ((first <= regions) & (regions <= last)).any():
             continue
         ids = version.read(table, part, version.id_columns)
@@ -37,7 +38,8 @@ def fetch_known(version: Version, table: str, columns: Sequence[str], vertices: 
 
 
 def _values(name: str, column: pa.ChunkedArray) -> np.ndarray:
-    return as_matrix(column, _DTYPES.get(name, np.float32))
+    usual = np.int8 if name.startswith("anchor_") else np.float32
+    return as_matrix(column, _DTYPES.get(name, usual))
 
 
 def raw_tables(order: int) -> list[str]:

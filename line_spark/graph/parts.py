@@ -137,9 +137,16 @@ class Graph:
     directed: bool
     arcs: int
     weight: float  # of all arcs
+    without: Column | None = None  # the `entries` of each part's lists that count as absent
 
     def part(self, part: int, *names: str) -> Parcel:
         return read_parcel(self.vertices[part], 0, names)
 
     def adjacency(self, part: int) -> Adjacency:
-        return Adjacency(**read_parcel(self.lists[part]))
+        lists = read_parcel(self.lists[part])
+        if self.without:
+            absent = read_parcel(self.without[part])["entries"]
+            for name in ("outgoing", "incoming"):
+                lists[name] = lists[name].copy()
+                lists[name][absent] = 0
+        return Adjacency(**lists)

@@ -23,7 +23,6 @@ from line_spark.inputs.clean import (
     weight_source,
 )
 from line_spark.inputs.columns import reading
-from line_spark.inputs.id_types import with_typed_ids
 from line_spark.kernels.sparse import pair_keys, sum_repeats
 from line_spark.settings import Settings
 from line_spark.storage import Location
@@ -64,13 +63,14 @@ class Stash:
         return ", ".join(f"{count:,} {why}" for why, count in self.dropped.items() if count)
 
 
-def stash_rows(crew: Crew, rows: DataFrame, settings: Settings) -> Stash:
+def stash_rows(
+    crew: Crew, rows: DataFrame, settings: Settings, blocked: pa.Table | None = None
+) -> Stash:
     with reading(settings.edges or "the edges"):
-        rows = with_typed_ids(rows, settings)
         task = functools.partial(_stash_partition, crew.folder, settings.bipartite)
-        judged = judged_rows(rows, settings).coalesce(4 * crew.most_tasks)
+        judged = judged_rows(rows, settings, blocked).coalesce(4 * crew.most_tasks)
         stash = Stash(map_partitions(judged, task), id_type(rows, settings))
-    _refuse_bad_rows(stash, settings, rows)
+    _refuse_bad_rows(stash, settings, rows, blocked)
     return stash
 
 
@@ -124,14 +124,16 @@ def _example(rows: pa.Table, chosen: np.ndarray) -> str:
     return ends if weight is None else f"{ends} with weight {weight:g}"
 
 
-def _refuse_bad_rows(stash: Stash, settings: Settings, table: DataFrame) -> None:
+def _refuse_bad_rows(
+    stash: Stash, settings: Settings, table: DataFrame, blocked: pa.Table | None
+) -> None:
     weight = weight_source(table, settings).strip("`")
     rows, total = stash.rows, stash.rows.total()
     examples = {fate: text for chunk in stash.chunks for fate, text in chunk.examples.items()}
     if bad := rows[Fate.BAD_WEIGHT]:
         raise InputError(
             f"'{weight}' is negative, NaN, infinite, above {HEAVIEST:g} or not a number in {bad:,} "
-            f"of {total:,} rows, such as {bad_weight_example(table, settings)}.\n"
+            f"of {total:,} rows, such as {bad_weight_example(table, settings, blocked)}.\n"
             "Mend the rows, leave them out with --where, or weigh them with --weight-expr."
         )
     names = {
@@ -150,6 +152,7 @@ def _refuse_bad_rows(stash: Stash, settings: Settings, table: DataFrame) -> None
             "That is often a broken join upstream. To drop such rows, raise --max-null-share."
         )
     if not total:
-        raise InputError("The edge table is empty" + (" after --where." if settings.where else "."))
+        cut = " after --where" if settings.where else " before --as-of" if settings.time_col else ""
+        raise InputError(f"The edge table is empty{cut}.")
     if not rows[Fate.KEPT]:
         raise InputError(f"The edge table is empty once rows are dropped: {stash.reasons}.")

@@ -2,13 +2,16 @@
 
 import enum
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, find, quoted, require
-from line_spark.inputs.sources import ids_frame, read_ids
-from line_spark.settings import Settings
+from line_spark.inputs.sources import spark_frame
+from line_spark.inputs.times import rows_before
+from line_spark.settings import Settings, now
+from line_spark.store import blocklist
 
 _INTEGERS = ["tinyint", "smallint", "int", "bigint"]
 LIGHTEST, HEAVIEST = 1e-30, 1e30
@@ -66,12 +69,12 @@ def weight_source(rows: DataFrame, settings: Settings) -> str:
     return quoted(usual) if usual else "1"
 
 
-def judged_rows(rows: DataFrame, settings: Settings) -> DataFrame:
+def judged_rows(rows: DataFrame, settings: Settings, blocked: pa.Table | None = None) -> DataFrame:
     """src, dst, fate, weight and rows, the number of the table's rows that a line stands for.
 
     Dropped rows stay, with their fate, so that they can be counted without a second read.
     """
-    pairs = _judge(_standard(rows, settings), settings).drop("cell")
+    pairs = _judge(_standard(rows, settings), settings, blocked).drop("cell")
     if not (settings.directed or settings.bipartite):
         swap = F.col("src") > F.col("dst")
         pairs = pairs.withColumns(
@@ -87,9 +90,9 @@ def judged_rows(rows: DataFrame, settings: Settings) -> DataFrame:
     return pairs.withColumn("rows", F.lit(1).cast("byte"))
 
 
-def bad_weight_example(rows: DataFrame, settings: Settings) -> str:
+def bad_weight_example(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> str:
     """A row with a bad weight, which is shown as it is written. This reads the table again."""
-    judged = _judge(_standard(rows, settings), settings)
+    judged = _judge(_standard(rows, settings), settings, blocked)
     row = judged.where(F.col("fate") == int(Fate.BAD_WEIGHT)).first()
     return f"{row.src!r} -> {row.dst!r} with weight {str(row.cell)[:80]}" if row else "none now"
 
@@ -122,6 +125,8 @@ def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
 
 def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
     rows = rows.where(settings.where) if settings.where else rows
+    if settings.time_col:
+        rows = rows_before(rows, settings.time_col, settings.as_of or now())
     (first, second), source = standard_ends(rows, settings), weight_source(rows, settings)
     ends = rows.select(first.alias("src"), second.alias("dst"), F.expr(source).alias("weight"))
     weight_kind = dict(ends.dtypes)["weight"]
@@ -133,16 +138,22 @@ def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
     return ends.select("src", "dst", number.alias("weight"), F.col("weight").alias("cell"))
 
 
-def _judge(rows: DataFrame, settings: Settings) -> DataFrame:
+def _digest(name: str) -> Column:
+    """The same hash of an id as `blocklist.of_ids` makes."""
+    digits = F.sha2(F.concat(F.lit(blocklist.PREFIX), F.col(name).cast("string")), 256)
+    return F.conv(F.substring(digits, 1, blocklist.HEX_DIGITS), 16, 10).cast("long")
+
+
+def _judge(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> DataFrame:
     source, target, weight = F.col("src"), F.col("dst"), F.col("weight")
     excluded = F.lit(False)
-    if settings.exclude_ids:
-        spark, kind = rows.sparkSession, dict(rows.dtypes)["src"]
-        listed = ids_frame(spark, read_ids(spark, settings.exclude_ids, kind, settings.bipartite))
+    if blocked is not None and len(blocked):
+        listed = spark_frame(rows.sparkSession, blocked, "digest long, side string")
         for side in ("src", "dst"):
-            mine = F.col("side").isNull() | (F.col("side") == side)
-            ids = listed.where(mine).select(F.col("id").alias(f"no_{side}")).distinct()
-            rows = rows.join(ids, F.col(side) == F.col(f"no_{side}"), "left")
+            digests = listed.where(F.col("side") == side).select(
+                F.col("digest").alias(f"no_{side}")
+            )
+            rows = rows.join(F.broadcast(digests), _digest(side) == F.col(f"no_{side}"), "left")
             excluded |= F.col(f"no_{side}").isNotNull()
         # An excluded id must not even reach the work folder.
         source, target = (F.when(F.col(f"no_{s}").isNull(), F.col(s)) for s in ("src", "dst"))

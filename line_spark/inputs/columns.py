@@ -22,6 +22,7 @@ _USERS_FAULTS = (
     "Permission denied",
     "CAST_INVALID_INPUT",
     "DIVIDE_BY_ZERO",
+    "has a value that is not a time",
     "ARITHMETIC_OVERFLOW",
     "Unexpected end of input stream",
     "incorrect header check",

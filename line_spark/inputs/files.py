@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from line_spark.errors import InputError
 from line_spark.inputs.columns import resolved
 from line_spark.inputs.lakes import MARKERS, bare_files_error, folders_above
+from line_spark.storage import literal
 
 _REQUESTS_AT_ONCE = 8
 _SUMMARIES = ("/_metadata", "/_common_metadata")  # Parquet's, which Spark lists too
@@ -85,11 +86,6 @@ class Files:
         if not holds("{" + ",".join(MARKERS.values()) + "}"):
             return None
         return next(lake for lake, marker in MARKERS.items() if holds(marker))
-
-
-def literal(path: str) -> str:
-    """A glob that matches only this path."""
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:

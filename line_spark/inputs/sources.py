@@ -1,6 +1,7 @@
 """Opening users' tables: Parquet, text, any Spark format, or the catalog."""
 
 import logging
+import os
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -90,11 +91,17 @@ def read_ids(spark: SparkSession, path: str, id_type: str, bipartite: bool) -> p
     return listed.group_by(["id", "side"], use_threads=False).aggregate([])
 
 
-def ids_frame(spark: SparkSession, listed: pa.Table) -> DataFrame:
-    """What `read_ids` gave, for a join."""
-    schema = f"id {'string' if listed['id'].type == pa.string() else 'long'}, side string"
-    takes_arrow = hasattr(DataFrame, "toArrow") and len(listed)  # since Spark 4
-    return spark.createDataFrame(listed if takes_arrow else listed.to_pandas(), schema)
+def spark_frame(spark: SparkSession, table: pa.Table, schema: str) -> DataFrame:
+    takes_arrow = hasattr(DataFrame, "toArrow") and len(table)  # since Spark 4
+    return spark.createDataFrame(table if takes_arrow else table.to_pandas(), schema)
+
+
+def absolute_address(path: str | None, rows: DataFrame) -> str | None:
+    """Where the rows came from, for a later command in another folder."""
+    if not path or ":" in path.partition("/")[0]:
+        return path
+    is_local = all(name.startswith("file:") for name in rows.inputFiles()[:1])
+    return os.path.abspath(path) if is_local else path
 
 
 def _id_cells(spark: SparkSession, path: str) -> pa.Table:

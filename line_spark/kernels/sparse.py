@@ -134,6 +134,13 @@ def weighted_means(
 
 
 @jit
+def set_bits(rows: np.ndarray, bits: np.ndarray, out: np.ndarray) -> None:
+    """Set bit bits[i] of the row of bytes out[rows[i]]."""
+    for at in range(len(rows)):
+        out[rows[at], bits[at] >> 3] |= 1 << (bits[at] & 7)
+
+
+@jit
 def min_hashes(bounds: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """(lists, SKETCH): two lists agree in a column as often as their Jaccard index says."""
     sketches = np.empty((len(bounds) - 1, SKETCH), np.uint16)

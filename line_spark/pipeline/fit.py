@@ -6,7 +6,7 @@ from line_spark.pipeline import checkpoints
 from line_spark.pipeline.prepare import Prepared
 from line_spark.pipeline.progress import Stopwatch, logged
 from line_spark.settings import Settings
-from line_spark.store.runs import Run
+from line_spark.store.lease import Run
 from line_spark.store.space import Space
 from line_spark.training import refresh
 from line_spark.training.course import Training
@@ -21,7 +21,7 @@ from line_spark.vectors.survey import survey
 def train_order(
     crew: Crew, run: Run, job: Prepared, settings: Settings, order: int, watch: Stopwatch
 ) -> Model:
-    plan, changes, passing = job.plan, job.changes, crew.within(f"graph/order-{order}")
+    plan, diff, passing = job.plan, job.diff, crew.within(f"graph/order-{order}")
     start, state = (
         Start(job.given.layout, order, settings.dim, settings.seed),
         checkpoints.load(run, order),
@@ -33,18 +33,16 @@ def train_order(
         with watch("pagerank"):
             ranks = pagerank(passing, job.trained)
     with watch("shard"):
-        objective = Objective(
-            job.trained, order, settings, ranks, changes.vertices if changes else None
-        )
+        objective = Objective(job.trained, order, settings, ranks, diff.vertices if diff else None)
         shards = build_shards(passing, objective, plan)
-    rate, given = settings.learning_rate, None
-    if changes:
-        rate *= max(refresh.RATE_SHARE, changes.restarted / job.given.layout.vertices)
-        if not state:
-            with watch("inherit"):
-                given = refresh.inherit(passing, job.given, changes, start)
+    given = None
+    if diff and not state:
+        with watch("inherit"):
+            given = refresh.inherit(passing, job.given, diff, start)
     one_copy = one_copy_pays(job.census.vertices, len(shards), sum(each.shared for each in shards))
-    training = Training(shards, start, given, plan, settings, rate, job.generation, one_copy)
+    training = Training(
+        shards, start, given, plan, settings, job.learning_rate, job.generation, one_copy
+    )
     later_rounds = plan.rounds * (max(settings.orders) - order)
     with watch("train"):
         states = run_rounds(crew.within("rounds"), training, state)
@@ -56,10 +54,10 @@ def train_order(
 
 
 def finish_order(crew: Crew, job: Prepared, settings: Settings, model: Model) -> Half:
-    order, changes, before = model.start.order, job.changes, None
-    if changes and changes.parent.settings.smooth != "off":
-        before = Space.from_json(changes.parent.space_file.read_json()[str(order)])
-    seen = survey(crew, job.given, model)
+    order, diff, before = model.start.order, job.diff, None
+    if diff:
+        before = Space.from_json(diff.parent.space_file.read_json()[str(order)])
+    seen = survey(crew, job.given, job.without_held_out, model)
     half = finish(crew, Half(job.given, model, seen, choose_space(settings, order, seen, before)))
     first = settings.orders.index(order) * settings.dim
-    return align(crew, half, changes, slice(first, first + settings.dim)) if changes else half
+    return align(crew, half, diff, slice(first, first + settings.dim)) if diff else half

@@ -1,6 +1,7 @@
 """The inference job: vectors for the unseen vertices of an edge table, pass by pass."""
 
-from collections.abc import Mapping
+import contextlib
+import re
 from typing import Any
 
 import numpy as np
@@ -11,48 +12,55 @@ from line_spark.errors import InputError
 from line_spark.exchange.packs import collect, read_parcel, write_pack
 from line_spark.graph.known import fetch_known
 from line_spark.graph.parts import Adjacency, Column, Graph
+from line_spark.inputs.columns import reading
+from line_spark.inputs.id_types import with_typed_ids
+from line_spark.inputs.sources import read_edges
+from line_spark.pipeline import exclusions
 from line_spark.pipeline.progress import Stopwatch, log
-from line_spark.pipeline.start import started_run
+from line_spark.pipeline.start import index_rows
 from line_spark.settings import Settings
 from line_spark.storage import Location, side_by_side
-from line_spark.store.version import EMBEDDINGS, MODEL, Version, as_lists, write_table
+from line_spark.store import blocklist
+from line_spark.store.catalog import Store
+from line_spark.store.lease import RUNS, WORK, running
+from line_spark.store.outputs import require_folder_writable
+from line_spark.store.prune import clear_abandoned
+from line_spark.store.tables import EMBEDDINGS, MODEL, as_lists, part_name, write_table
+from line_spark.store.version import Version
 from line_spark.vectors.newcomers import Frozen, coded, fit_newcomers
 from line_spark.vectors.write import id_columns
 
 UNREACHED, SUMMARY = "_unreached", "_summary.json"
-
-
-def settings_like(version: Version, given: Mapping[str, Any]) -> Settings:
-    """Edges are read as the version's were, unless told otherwise."""
-    kept = ("directed", "bipartite", "dim", "src_col", "dst_col", "weight_transform")
-    inherited = {name: getattr(version.settings, name) for name in kept}
-    if not (given.get("weight_col") or given.get("weight_expr")):
-        expression = version.settings.weight_expr
-        if expression not in (None, "1"):
-            raise InputError(
-                "The model was trained with --weight-expr. Give it again for these edges."
-            )
-        inherited |= {"weight_col": version.settings.weight_col, "weight_expr": expression}
-    return Settings.parse(
-        {
-            **inherited,
-            **given,
-            "directed": inherited["directed"],
-            "bipartite": inherited["bipartite"],
-        }
-    )
+_OWN_FILE = re.compile(
+    rf"(({UNREACHED}/)?\.?part-\d{{5}}\.parquet|\.?{SUMMARY})(\.[0-9a-f]{{32}})?"
+)
+_WORK_FILE = re.compile(rf"({RUNS}|{WORK})/.*|\.+probe-.*")
 
 
 def infer(
-    spark: SparkSession, version: Version, settings: Settings, edges: DataFrame | None = None
+    spark: SparkSession,
+    version: Version,
+    settings: Settings,
+    edges: DataFrame | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write the vectors to `settings.output`, and return the counts."""
     output = Location.of(settings.output or "")
-    _require_ours(output)
-    with started_run(spark, settings, edges, Stopwatch()) as (_, crew, graph, census):
-        if (census.id_type == "string") != (version.manifest["id_type"] == "string"):
+    require_folder_writable(output, _is_ours, [settings.edges, settings.exclude_ids], overwrite)
+    if damage := version.damage():
+        raise InputError(f"Cannot infer from the version '{version.name}': {damage}.")
+    with reading(settings.edges or "the edges"):
+        rows = read_edges(spark, settings) if edges is None else with_typed_ids(edges, settings)
+        listed = exclusions.given_list(rows, settings)
+    excluded = blocklist.union(listed, exclusions.excluded_from(version, settings))
+    blocked = exclusions.with_forgotten(Store.holding(version), excluded)
+    with running(Store(output), settings.work_dir) as run:
+        with run.lock():
+            clear_abandoned(run, [run.work_root])
+        crew, graph, census = index_rows(run, rows, settings, blocked, Stopwatch())
+        if (census.id_type == "string") != (version.manifest.id_type == "string"):
             raise InputError(
-                f"The model's ids are {version.manifest['id_type']}, but these are {census.id_type}."
+                f"The model's ids are {version.manifest.id_type}, but these are {census.id_type}."
             )
         parts, frozen = graph.layout.parts, Frozen.of(version)
         state, left = zip(*crew.map(parts, _look_up, graph, version, frozen.columns), strict=True)
@@ -66,9 +74,8 @@ def infer(
                 break
             passes += 1
         (output / SUMMARY).write_json({"complete": False})
-        for stale in output.children() + (output / UNREACHED).children():
-            if stale.name.startswith("part-"):
-                stale.delete()
+        stale = [name for name in _file_names(output) if name != SUMMARY]
+        side_by_side(Location.delete, [output / name for name in stale])
         crew.map(parts, _write_part, graph, state, output, census.id_type)
     summary = {
         "version": version.name,
@@ -77,7 +84,7 @@ def infer(
         "passes": passes,
     }
     (output / SUMMARY).write_json(
-        {"complete": True, "space_id": version.manifest["space_id"], **summary}
+        {"complete": True, "space_id": version.manifest.space_id, **summary}
     )
     log.info(f"Inferred {summary['inferred']:,} vectors into {output}.")
     if sum(left):
@@ -87,11 +94,20 @@ def infer(
     return summary
 
 
-def _require_ours(output: Location) -> None:
-    """An earlier inference's output is replaced, so that a retry works; nothing else is."""
-    found = [child for child in output.children() if child.name not in ("_runs", "_work")]
-    if found and not (output / SUMMARY).exists():
-        raise InputError(f"{output} is not empty. Choose a new folder for --output.")
+def _is_ours(output: Location) -> bool:
+    """Whether the folder holds an earlier inference and nothing else."""
+    names = _file_names(output)
+    if not all(map(_OWN_FILE.fullmatch, names)):
+        return False
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        summary = (output / SUMMARY).read_json()
+        return summary == {"complete": False} or {"complete", "inferred"} <= set(summary)
+    return all(name.startswith(".") for name in names)
+
+
+def _file_names(output: Location) -> list[str]:
+    names = (str(file).removeprefix(f"{output}/") for file in output.files())
+    return [name for name in names if not _WORK_FILE.fullmatch(name)]
 
 
 def _look_up(
@@ -139,7 +155,7 @@ def _write_part(
     rows = read_parcel(state[part], 0, ["known", "placed", "vector"])
     ids, name = (
         pa.table(id_columns(graph.part(part), id_type, graph.two_sided)),
-        f"part-{part:05d}.parquet",
+        part_name(part),
     )
     inferred = rows["placed"] & ~rows["known"]
     write_table(

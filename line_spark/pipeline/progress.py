@@ -9,6 +9,7 @@ from datetime import timedelta
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from line_spark.store.figures import GateReport
 from line_spark.training.model import State
 from line_spark.training.plan import Plan
 
@@ -29,6 +30,11 @@ class Stopwatch:
     def seconds(self) -> dict[str, float]:
         stages = self._seconds | {"total": time.perf_counter() - self._started}
         return {stage: round(seconds, 3) for stage, seconds in stages.items()}
+
+
+def log_figures(report: GateReport) -> None:
+    figures = [f"{name} {value}" for name, value in report.summary().items() if value != "-"]
+    log.info("The gate's figures: %s.", ", ".join(figures) or "none")
 
 
 def logged(

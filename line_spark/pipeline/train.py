@@ -1,108 +1,111 @@
 """The training job: from an edge table to a published version."""
 
-import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.errors import InputError
-from line_spark.pipeline import checkpoints, gate
+from line_spark.exchange.tasks import Crew
+from line_spark.graph.index import Census
+from line_spark.graph.parts import Graph
+from line_spark.inputs.columns import reading
+from line_spark.inputs.id_types import with_typed_ids
+from line_spark.inputs.sources import absolute_address, read_edges
+from line_spark.pipeline import checkpoints, exclusions
 from line_spark.pipeline.fit import finish_order, train_order
 from line_spark.pipeline.manifest import describe_version, fingerprint
 from line_spark.pipeline.prepare import Prepared, prepare
-from line_spark.pipeline.progress import Stopwatch, log
-from line_spark.pipeline.start import Started, started_run
-from line_spark.pipeline.view import point_view
-from line_spark.settings import Settings, now
-from line_spark.store.catalog import ACCEPTED, REJECTED, UNPUBLISHED, Store
-from line_spark.store.runs import Run
+from line_spark.pipeline.progress import Stopwatch, log, log_figures
+from line_spark.pipeline.start import index_rows
+from line_spark.pipeline.view import point_view, require_view_possible
+from line_spark.settings import Settings
+from line_spark.store import blocklist, publishing
+from line_spark.store.catalog import Store
+from line_spark.store.lease import Run, running
+from line_spark.store.manifest import ACCEPTED, Manifest
+from line_spark.store.outputs import require_place_for_store
+from line_spark.store.publishing import Draft
 from line_spark.store.version import Version
 from line_spark.vectors.write import write_tables
 
 
+@dataclass(frozen=True)
+class _Input:
+    crew: Crew
+    graph: Graph
+    census: Census
+    excluded: pa.Table
+    address: str | None
+
+
 def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = None) -> Version:
     """Train `edges`, or else the table that the settings name, into the store."""
-    watch, began = Stopwatch(), now()
-    with started_run(spark, settings, edges, watch) as started:
-        run = started.run
-        run.note(fingerprint=fingerprint(started.census, settings), named=settings.version)
-        version = _already_written(run, settings)
-        if version is None:
-            version = run.store.version(settings.version or re.sub(r"[-:]", "", began[:23]) + "Z")
-            _write_version(started, version, settings, settings.as_of or began, watch)
-        if version.manifest["status"] == REJECTED:
-            raise gate.rejection(version)
-        if version.manifest["status"] == ACCEPTED:
-            run.store.advance()
-            if settings.output_table:
-                point_view(spark, settings.output_table, run.store.open())
-        for dead in run.others():
-            if not dead.alive and dead.record.get("writing") == version.name:
-                dead.discard()
-    published = run.store.latest() == version.name
-    log.info("%s %s", "Published" if published else "Wrote, without moving LATEST,", version.folder)
+    watch, store = Stopwatch(), _store(settings)
+    with running(store, settings.work_dir) as run:
+        draft = publishing.begin(run, settings)
+        if settings.output_table and not settings.no_publish:
+            require_view_possible(spark, settings.output_table, run)
+        given = _read(spark, run, draft, settings, edges, watch)
+        if done := publishing.earlier_attempt(run, draft, fingerprint(given.census, settings)):
+            log.info("The version '%s' is already complete.", done.name)
+            manifest = done.manifest
+        else:
+            manifest = _write_version(run, draft, given, settings, watch)
+        log_figures(manifest.gate)
+        version = publishing.commit(run, settings, manifest)
+    if settings.output_table and version.manifest.status == ACCEPTED and not settings.no_publish:
+        point_view(spark, settings.output_table, store)
+    if store.latest() == version.name:
+        log.info("Published %s", version.folder)
+    else:
+        log.info(
+            f"Wrote {version.folder} ({version.manifest.status}, as of "
+            f"{version.manifest.as_of[:19]}). LATEST stays at {store.latest() or 'nothing'}."
+        )
     return version
 
 
 def plan(spark: SparkSession, settings: Settings) -> Prepared:
     """Prepare the graph as `train` would, and stop there."""
-    watch = Stopwatch()
-    with started_run(spark, settings, None, watch) as started:
-        parent = _parent(started.run.store, settings, settings.as_of or now())
-        return prepare(started, replace(settings, gate="off"), parent, watch)
+    watch, settings = Stopwatch(), replace(settings, gate="off", version=None)
+    with running(_store(settings), settings.work_dir) as run:
+        draft = publishing.begin(run, settings)
+        given = _read(spark, run, draft, settings, None, watch)
+        return prepare(given.crew, given.graph, given.census, settings, draft.parent, watch)
 
 
-def _parent(store: Store, settings: Settings, as_of: str) -> Version | None:
-    return None if settings.from_scratch else store.newest_accepted(until=as_of)
+def _store(settings: Settings) -> Store:
+    if not settings.output:
+        raise InputError("--output is required.")
+    store = Store.at(settings.output)
+    require_place_for_store(store.root, settings.work_dir, [settings.edges, settings.exclude_ids])
+    return store
 
 
-def _already_written(run: Run, settings: Settings) -> Version | None:
-    """The version of an earlier try at this job, even one that died just before publishing it."""
-    names = (
-        [settings.version]
-        if settings.version
-        else [
-            dead.record["writing"]
-            for dead in run.others()
-            if not dead.alive
-            and dead.record.get("writing")
-            and (dead.record["named"], dead.record["fingerprint"])
-            == (None, run.record["fingerprint"])
-        ]
-    )
-    for name in names:
-        version = run.store.version(name)
-        run.claim(version.name)
-        if version.manifest_file.exists():
-            if version.manifest.get("fingerprint") != run.record["fingerprint"]:
-                raise InputError(
-                    f"The version '{version.name}' exists, and came from other input or settings. "
-                    "Choose another --version."
-                )
-            log.info("The version '%s' is already complete.", version.name)
-            if version.manifest["status"] == UNPUBLISHED and not settings.no_publish:
-                version.amend(status=ACCEPTED)
-            return version
-    return None
+def _read(
+    spark: SparkSession,
+    run: Run,
+    draft: Draft,
+    settings: Settings,
+    edges: DataFrame | None,
+    watch: Stopwatch,
+) -> _Input:
+    with watch("clean"), reading(settings.edges or "the edges"):
+        rows = read_edges(spark, settings) if edges is None else with_typed_ids(edges, settings)
+        address = absolute_address(settings.edges, rows) if edges is None else None
+        earlier = draft.version if draft.version.is_complete else draft.parent
+        excluded = exclusions.excluded_from_training(rows, settings, earlier)
+    blocked = exclusions.with_forgotten(run.store, excluded)
+    indexed = index_rows(run, rows, replace(settings, as_of=draft.as_of), blocked, watch)
+    return _Input(*indexed, excluded, address)
 
 
 def _write_version(
-    started: Started,
-    version: Version,
-    settings: Settings,
-    as_of: str,
-    watch: Stopwatch,
-) -> None:
-    run, crew = started.run, started.crew
-    run.claim(version.name)
-    ours = any(other.record.get("writing") == version.name for other in run.others())
-    if version.folder.exists() and not ours:
-        raise InputError(
-            f"{version.folder} exists, but is not a version. Choose another --version."
-        )
-    parent = _parent(run.store, settings, as_of)
-    run.note(parent=parent and parent.name)
-    job = prepare(started, settings, parent, watch)
+    run: Run, draft: Draft, given: _Input, settings: Settings, watch: Stopwatch
+) -> Manifest:
+    crew, version = given.crew, draft.version
+    job = prepare(crew, given.graph, given.census, settings, draft.parent, watch)
     job = replace(job, plan=checkpoints.resume(run, job.plan))
     log.info(
         f"{job.plan.samples:,} samples an order, on {job.plan.shards} shard(s) of "
@@ -117,22 +120,20 @@ def _write_version(
             for order in models
         }
     with watch("write"):
-        run.note(writing=version.name)
+        publishing.start_writing(run, version)
         regions = write_tables(
-            crew, version, job.given, [*halves.values()], job.changes, settings, job.census.id_type
+            crew,
+            version,
+            run.name,
+            job.without_held_out,
+            [*halves.values()],
+            draft.parent,
+            settings,
+            job.census.id_type,
         )
+        blocklist.write(version.excluded_file, given.excluded)
         version.space_file.write_json(
             {order: half.space.to_json() for order, half in halves.items()}
         )
-    failures = gate.check_vectors({order: half.survey for order, half in halves.items()}, settings)
-    version.manifest_file.write_json(
-        {
-            "version": version.name,
-            "status": REJECTED if failures else UNPUBLISHED if settings.no_publish else ACCEPTED,
-            "as_of": as_of,
-            "gate": {"failures": failures},
-            "seconds": watch.seconds(),
-            **describe_version(job, settings, halves),
-            "regions": regions,
-        }
-    )
+    settings = replace(settings, edges=given.address)
+    return describe_version(run, draft, job, settings, halves, regions, watch.seconds())

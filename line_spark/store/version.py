@@ -1,35 +1,39 @@
 """One version in a store: its manifest and its two tables. docs/store.md describes the format."""
 
+import contextlib
+import json
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from line_spark.errors import InputError
-from line_spark.settings import Settings
-from line_spark.storage import Location
+from line_spark.errors import InputError, LineError
+from line_spark.records import from_json
+from line_spark.storage import Location, side_by_side
+from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
+from line_spark.store.tables import EMBEDDINGS, GROUP_ROWS, MODEL, part_name, run_of, write_table
 
-FORMAT = 1
-EMBEDDINGS, MODEL = "embeddings", "model"
-SIDES = ("src", "dst")
-ARROW_IDS = {
-    "tinyint": pa.int8(),
-    "smallint": pa.int16(),
-    "int": pa.int32(),
-    "bigint": pa.int64(),
-    "string": pa.string(),
-}
-_GROUP_ROWS = 16_384
+MANIFEST, SPACE, EXCLUDED = "manifest.json", "space.json", "excluded.arrow"
+# A version's own files, and the drafts of them that a killed writer leaves.
+_OWN_FILE = re.compile(
+    rf"(({EMBEDDINGS}|{MODEL})/\.?part-\d{{5}}\.parquet|\.?({MANIFEST}|{SPACE}|{EXCLUDED}))"
+    r"(\.[0-9a-f]{32})?"
+)
+
+
+class ChangedVersionError(LineError):
+    """A version's files are not those that its reader first saw."""
 
 
 @dataclass(frozen=True)
 class Version:
     folder: Location
+    _rows_seen: dict[int, int] = field(default_factory=dict, compare=False, repr=False)  # by part
 
     @property
     def name(self) -> str:
@@ -38,110 +42,154 @@ class Version:
     @property
     def manifest_file(self) -> Location:
         """Written last: a version without one is not complete."""
-        return self.folder / "manifest.json"
+        return self.folder / MANIFEST
 
     @property
     def space_file(self) -> Location:
-        return self.folder / "space.json"
+        return self.folder / SPACE
+
+    @property
+    def excluded_file(self) -> Location:
+        return self.folder / EXCLUDED
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
-        manifest = self.manifest_file.read_json()
-        if manifest["format_version"] > FORMAT:
+    def is_complete(self) -> bool:
+        """Whether the folder has a manifest of ours; another program's does not count."""
+        return "space_id" in self._saved_manifest
+
+    @cached_property
+    def _saved_manifest(self) -> dict[str, Any]:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
+            saved = json.loads(self.manifest_file.read_text())
+            return saved if isinstance(saved, dict) else {}
+        return {}
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        if self._saved_manifest["format_version"] > FORMAT:
             raise InputError(
                 f"{self.folder} was written by a newer line-spark. Upgrade to read it."
             )
-        return manifest
-
-    def amend(self, **changes: Any) -> None:
-        self.manifest.update(changes)
-        self.manifest_file.write_json(self.manifest)
+        return from_json(Manifest, self._saved_manifest)
 
     @cached_property
-    def settings(self) -> Settings:
-        return Settings.parse(self.manifest["settings"])
+    def settings(self) -> StoredSettings:
+        return from_json(StoredSettings, self.manifest.settings)
+
+    def write_manifest(self, manifest: Manifest) -> "Version":
+        self.manifest_file.write_json(asdict(manifest))
+        return Version(self.folder)
+
+    def amend(self, **changes: Any) -> "Version":
+        """Change some keys of the manifest, and keep the others, known to this release or not."""
+        self.manifest_file.write_json(self._saved_manifest | changes)
+        return Version(self.folder)
 
     @property
     def parts(self) -> int:
-        return len(self.manifest["regions"])
-
-    def file(self, table: str, part: int) -> Location:
-        return self.folder / table / f"part-{part:05d}.parquet"
-
-    def read(self, table: str, part: int, columns: Sequence[str] | None = None) -> pa.Table:
-        with self.file(table, part).reader() as stream:
-            return pq.ParquetFile(stream).read(columns)
-
-    def batches(
-        self, table: str, part: int, columns: Sequence[str] | None = None
-    ) -> Iterator[pa.Table]:
-        with self.file(table, part).reader() as stream:
-            file = pq.ParquetFile(stream)
-            for group in range(file.num_row_groups):
-                yield file.read_row_group(group, columns)
-
-    def take(self, table: str, part: int, rows: np.ndarray, columns: Sequence[str]) -> pa.Table:
-        """Some rows of a file, reading only the row groups that hold them."""
-        groups, places = np.unique(rows // _GROUP_ROWS, return_inverse=True)
-        with self.file(table, part).reader() as stream:
-            found = pq.ParquetFile(stream).read_row_groups(groups.tolist(), columns)
-        places = places * _GROUP_ROWS + rows % _GROUP_ROWS
-        return found if np.array_equal(places, np.arange(len(found))) else found.take(places)
-
-    def write(self, table: str, part: int, rows: pa.Table) -> None:
-        write_table(self.file(table, part), rows)
+        return len(self.manifest.regions)
 
     @property
     def id_columns(self) -> list[str]:
         return ["id", "side"] if self.settings.bipartite else ["id"]
 
+    def file(self, table: str, part: int) -> Location:
+        return self.folder / table / part_name(part)
+
+    def write(self, table: str, part: int, rows: pa.Table, run: str) -> None:
+        write_table(self.file(table, part), rows, run)
+
+    def columns(self, table: str) -> list[str]:
+        with self._open(table, 0) as file:
+            return file.schema_arrow.names
+
+    def read(self, table: str, part: int, columns: Sequence[str] | None = None) -> pa.Table:
+        with self._open(table, part) as file:
+            return file.read(columns)
+
+    def batches(
+        self, table: str, part: int, columns: Sequence[str] | None = None
+    ) -> Iterator[pa.Table]:
+        with self._open(table, part) as file:
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group, columns)
+
+    def take(self, table: str, part: int, rows: np.ndarray, columns: Sequence[str]) -> pa.Table:
+        """Some rows of a file, reading only the row groups that hold them."""
+        groups, places = np.unique(rows // GROUP_ROWS, return_inverse=True)
+        with self._open(table, part) as file:
+            found = file.read_row_groups(groups.tolist(), columns)
+        places = places * GROUP_ROWS + rows % GROUP_ROWS
+        return found if np.array_equal(places, np.arange(len(found))) else found.take(places)
+
+    @contextlib.contextmanager
+    def _open(self, table: str, part: int) -> Iterator[pq.ParquetFile]:
+        """Rows are found by number, so a file that `forget` has shortened since must not be read."""
+        location = self.file(table, part)
+        changed = ChangedVersionError(
+            f"The version '{self.name}' was changed or removed while it was open. Open it again."
+        )
+        try:
+            stream = location.reader()
+        except FileNotFoundError:
+            raise changed from None
+        with stream:
+            file = pq.ParquetFile(stream)
+            rows = file.metadata.num_rows
+            if self._rows_seen.setdefault(part, rows) != rows or run_of(file) != self.manifest.run:
+                raise changed
+            yield file
+            # An object store serves the new file to a stream that was opened on the old one.
+            if not location.is_local and location.info().size != stream.size():
+                raise changed
+
+    def damage(self, manifest: Manifest | None = None) -> str | None:
+        """What is wrong with the files, if they are not all there as the manifest says."""
+        manifest = manifest or self.manifest
+
+        def rows_in(location: Location) -> int | None:
+            with (
+                contextlib.suppress(FileNotFoundError, pa.ArrowInvalid),
+                location.reader() as stream,
+            ):
+                file = pq.ParquetFile(stream)
+                return file.metadata.num_rows if run_of(file) == manifest.run else None
+            return None
+
+        if not self.space_file.exists():
+            return f"{self.space_file} is missing"
+        for table in (EMBEDDINGS, MODEL):
+            files = [self.file(table, part) for part in range(len(manifest.regions))]
+            counts = side_by_side(rows_in, files)
+            if None in counts:
+                return f"{files[counts.index(None)]} is missing, cut short or another run's"
+            if (rows := sum(filter(None, counts))) != manifest.stored_vertices:
+                return (
+                    f"{self.folder / table} has {rows:,} rows, not {manifest.stored_vertices:,} "
+                    "(if `forget` was interrupted, run it again)"
+                )
+        return None
+
+    def owns(self, file: Location) -> bool:
+        """Whether line-spark writes a file of this name in a version's folder."""
+        return bool(_OWN_FILE.fullmatch(str(file).removeprefix(f"{self.folder}/")))
+
+    def delete_files(self) -> None:
+        """Delete the manifest, and then our other files. What others put in the folder stays."""
+        self.manifest_file.delete()
+        files = self.folder.files()
+        ours = [file for file in files if self.owns(file)]
+        if len(ours) == len(files):
+            self.folder.delete()
+        else:
+            side_by_side(Location.delete, ours)
+            for table in (EMBEDDINGS, MODEL):
+                (self.folder / table).delete_if_empty()
+
     def typed_id(self, value: Any) -> Any:
         """An id as the store holds it, or None if no id of its type is written so."""
         text = str(value)
-        if self.manifest["id_type"] == "string":
+        if self.manifest.id_type == "string":
             return text
         whole = text.removeprefix("-").isdecimal() and str(int(text)) == text
         return int(text) if whole and -(2**63) <= int(text) < 2**63 else None
-
-
-def write_table(file: Location, rows: pa.Table) -> None:
-    # Vectors do not compress, and statistics would copy ids into footers.
-    with file.replacing() as stream:
-        pq.write_table(
-            rows,
-            stream,
-            _GROUP_ROWS,
-            compression="none",
-            use_dictionary=False,
-            write_statistics=False,
-        )
-
-
-def sides_of(table: pa.Table) -> np.ndarray:
-    if "side" not in table.column_names:
-        return np.zeros(len(table), np.int8)
-    return pc.equal(table["side"], SIDES[1]).to_numpy().astype(np.int8)
-
-
-def as_lists(rows: np.ndarray) -> pa.Array:
-    offsets = np.arange(len(rows) + 1, dtype=np.int32) * np.int32(rows.shape[1])
-    kind = pa.list_(pa.field("element", pa.float32(), nullable=False))
-    return pa.ListArray.from_arrays(offsets, pa.array(rows.reshape(-1), pa.float32()), kind)
-
-
-def as_bytes(rows: np.ndarray) -> pa.Array:
-    """Rows as fixed-size binary, which Parquet writes several times faster than lists."""
-    data = pa.py_buffer(np.ascontiguousarray(rows))
-    return pa.Array.from_buffers(pa.binary(rows.shape[1] * rows.itemsize), len(rows), [None, data])
-
-
-def as_matrix(column: pa.ChunkedArray, dtype: Any = np.float32) -> np.ndarray:
-    """The inverse of `as_lists` and of `as_bytes`. A column of numbers gives a vector."""
-    if pa.types.is_primitive(column.type):
-        return column.to_numpy()
-    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if pa.types.is_fixed_size_binary(array.type):
-        width = array.type.byte_width // np.dtype(dtype).itemsize
-        rows = np.frombuffer(array.buffers()[1], dtype, (array.offset + len(array)) * width)
-        return rows.reshape(-1, width)[array.offset :]
-    return array.flatten().to_numpy().reshape(len(array), -1)

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from line_spark.errors import InputError
+from line_spark.errors import InputError, UnknownIdError
 from line_spark.store.catalog import Store
-from line_spark.store.version import EMBEDDINGS, MODEL, SIDES, Version, as_matrix, sides_of
+from line_spark.store.tables import EMBEDDINGS, MODEL, SIDES, as_matrix, sides_of
+from line_spark.store.version import Version
 
 if TYPE_CHECKING:
     from line_spark.vectors.newcomers import Frozen
@@ -64,7 +65,11 @@ class Embeddings:
     ) -> np.ndarray:
         """A column such as `degree` or `target`: all of it, or these rows."""
         ends = np.cumsum([len(part) for part in self._parts])
-        wanted = np.arange(ends[-1]) if rows is None else rows
+        wanted = np.arange(ends[-1]) if rows is None else np.asarray(rows)
+        if wanted.dtype == bool:
+            wanted = np.arange(ends[-1])[wanted]
+        if len(wanted) and not 0 <= wanted.min() <= wanted.max() < ends[-1]:
+            raise IndexError(f"Rows must be from 0 to {ends[-1] - 1:,}.")
         parts, out = np.searchsorted(ends, wanted, "right"), None
         for part in np.unique(parts).tolist():
             mine = parts == part
@@ -75,9 +80,24 @@ class Embeddings:
         return np.empty(0) if out is None else out
 
     def rows(self, ids: Iterable[Any], side: str = "src") -> np.ndarray:
-        """The row of each id, or -1."""
+        """The row of each id. An unknown id is an error: choose the known ones with `has`."""
+        ids = list(ids)
+        rows, known = self._look_up(ids, side)
+        if not known.all():
+            raise UnknownIdError(
+                f"The version '{self.version.name}' has no vertex {ids[int(known.argmin())]!r} "
+                f"({(~known).sum():,} of {len(ids):,} ids are unknown). `has(ids)` tells which."
+            )
+        return rows
+
+    def has(self, ids: Iterable[Any], side: str = "src") -> np.ndarray:
+        """For each id, whether it is a vertex."""
+        return self._look_up(ids, side)[1]
+
+    def _look_up(self, ids: Iterable[Any], side: str) -> tuple[np.ndarray, np.ndarray]:
         index = self._index[self._side(side)]
-        return np.array([index.get(self.version.typed_id(id_), -1) for id_ in ids], np.int64)
+        rows = np.array([index.get(self.version.typed_id(id_), -1) for id_ in ids], np.int64)
+        return rows, rows >= 0
 
     @cached_property
     def _index(self) -> list[dict[Any, int]]:
@@ -94,7 +114,7 @@ class Embeddings:
         found = pc.equal(self.vertices["id"], typed).fill_null(False).to_numpy()
         rows = np.flatnonzero(found & (self.sides == self._side(side)) if side else found)
         if not len(rows):
-            raise InputError(f"The version '{self.version.name}' has no vertex {id_!r}.")
+            raise UnknownIdError(f"The version '{self.version.name}' has no vertex {id_!r}.")
         if len(rows) > 1:
             raise InputError(
                 f"{id_!r} is an id on both sides. Say which with --side src or --side dst."
@@ -160,8 +180,8 @@ class Embeddings:
         weights = np.array([arc[1] for arc in arcs], float)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise InputError("Weights must be finite and not negative.")
-        rows = self.rows((arc[0] for arc in arcs), SIDES[1 - self._side(side)])
-        useful = (rows >= 0) & (weights > 0)
+        rows, is_known = self._look_up((arc[0] for arc in arcs), SIDES[1 - self._side(side)])
+        useful = is_known & (weights > 0)
         if not useful.any():
             raise InputError(
                 "None of the neighbours is in the model, so there is nothing to infer from."

@@ -1,12 +1,14 @@
 """The word2vec formats, as the original tool writes them."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.errors import InputError
 from line_spark.storage import Location
-from line_spark.store.version import EMBEDDINGS, as_bytes, as_matrix
+from line_spark.store.tables import EMBEDDINGS, as_bytes, as_matrix
 from line_spark.tools.embeddings import Embeddings
 
 _UNWRITABLE = r"[\s\p{Z}\p{Cc}]"  # the formats end an id at white space
@@ -40,6 +42,22 @@ def export(embeddings: Embeddings, path: Location, binary: bool, side: str | Non
                         b"".join(b"%s %s\n" % line for line in zip(names, values, strict=True))
                     )
     return len(ids)
+
+
+def is_export(file: Location) -> bool:
+    """Whether a file starts as `export` starts one: a header, and a vector of unit-length halves."""
+    with file.reader() as stream:
+        start = re.match(rb"\d+ (\d{1,4})\n\S+ (.*)", stream.read(2**16), re.DOTALL)
+    if not start:
+        return False
+    width, rest = int(start[1]), start[2]
+    if text := re.match(rb"(-?[01]\.\d{6} ){%d}\n" % width, rest):
+        vector = np.array(text[0].split(), float)
+    elif rest[4 * width : 4 * width + 1] == b"\n":
+        vector = np.frombuffer(rest, "<f4", width).astype(float)
+    else:
+        return False
+    return bool(np.isclose(vector @ vector, [1, 2], atol=1e-3).any())
 
 
 def _as_text(rows: np.ndarray) -> list[bytes]:

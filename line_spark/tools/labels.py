@@ -18,10 +18,11 @@ def read_labels(embeddings: Embeddings, path: str, side: str = "src") -> Labels:
     """From Parquet or delimited text with `id` and `label`: one row a label."""
     id_type = "string" if embeddings.ids.dtype == object else "bigint"
     table = read_local(path, id_type, ["label"]).drop_null()
+    table = table.filter(embeddings.has(table["id"].to_pylist(), side))
     rows = embeddings.rows(table["id"].to_pylist(), side)
     labels: Labels = {}
     for row, label in zip(rows.tolist(), table["label"].to_pylist(), strict=True):
-        if row >= 0 and label.strip():
+        if label.strip():
             labels.setdefault(row, []).append(label.strip())
     if not labels:
         raise InputError(f"None of the ids in {Location.of(path)} is a vertex of this version.")

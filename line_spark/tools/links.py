@@ -25,15 +25,21 @@ def evaluate_links(
     rows: DataFrame,
     settings: Settings,
     share: float,
-    time_col: str | None,
     k: int,
     scratch: Location,
 ) -> list[dict[str, Any]]:
     """Train on the rest into a throwaway store, and rank the held-out edges."""
+    time_col = settings.time_col
     with reading(settings.edges or "the edges"):
         rows = rows.where(settings.where) if settings.where else rows
         settings = replace(
-            settings, where=None, link_vectors=True, gate="off", output_table=None, no_publish=False
+            settings,
+            where=None,
+            time_col=None,
+            link_vectors=True,
+            gate="off",
+            output_table=None,
+            no_publish=False,
         )
         source, target = standard_ends(rows, settings)
         if time_col:
@@ -52,15 +58,12 @@ def evaluate_links(
             held = F.pmod(F.xxhash64(*ends, F.lit(settings.seed)), F.lit(10**6)) < share * 10**6
         held = F.coalesce(held, F.lit(False))
         past, future = rows.where(~held), rows.where(held)
+        _require_few_vertices(past, settings)
     store = scratch / f"evaluate-{uuid.uuid4().hex}"
     try:
         embeddings = Embeddings(
             train(rows.sparkSession, replace(settings, output=store.address), past)
         )
-        if len(embeddings.ids) > MOST_VERTICES:
-            raise InputError(
-                f"Link evaluation takes up to {MOST_VERTICES:,} vertices. Sample with --where."
-            )
         tested = clean_arcs(future, replace(settings, min_degree=1))
         asked = tested.select("src").distinct().orderBy(F.xxhash64("src")).limit(MOST_QUERIES)
         known, tested = (
@@ -72,6 +75,16 @@ def evaluate_links(
         store.delete()
 
 
+def _require_few_vertices(rows: DataFrame, settings: Settings) -> None:
+    ends = F.posexplode(F.array(*standard_ends(rows, settings))).alias("side", "id")
+    vertex = ["side", "id"] if settings.bipartite else ["id"]
+    if (count := rows.select(ends).select(vertex).dropna().distinct().count()) > MOST_VERTICES:
+        raise InputError(
+            f"Link evaluation takes up to {MOST_VERTICES:,} vertices, and this graph has "
+            f"{count:,}. Sample it with --where."
+        )
+
+
 def rank_links(
     embeddings: Embeddings, known: pd.DataFrame, tested: pd.DataFrame, k: int
 ) -> list[dict[str, Any]]:
@@ -79,8 +92,8 @@ def rank_links(
     count, two_sided = len(embeddings.ids), embeddings.version.settings.bipartite
 
     def keys(arcs: pd.DataFrame) -> np.ndarray:
-        sources, targets = embeddings.rows(arcs["src"], "src"), embeddings.rows(arcs["dst"], "dst")
-        return (sources * count + targets)[(sources >= 0) & (targets >= 0)]
+        arcs = arcs[embeddings.has(arcs["src"], "src") & embeddings.has(arcs["dst"], "dst")]
+        return embeddings.rows(arcs["src"], "src") * count + embeddings.rows(arcs["dst"], "dst")
 
     old = keys(known)
     sources, targets = np.divmod(np.setdiff1d(keys(tested), old), count)

@@ -13,7 +13,8 @@ from line_spark.graph.ids import keys_of, widened
 from line_spark.graph.known import fetch_known
 from line_spark.inputs.clean import clean_arcs
 from line_spark.settings import Settings
-from line_spark.store.version import ARROW_IDS, EMBEDDINGS, Version, as_matrix
+from line_spark.store.tables import ARROW_IDS, EMBEDDINGS, as_matrix
+from line_spark.store.version import Version
 from line_spark.tools.ranking import scored_blocks, top
 
 MOST_PAIRS = 10**12
@@ -34,9 +35,9 @@ def recommend(
     spark, two_sided, id_type = (
         edges.sparkSession,
         version.settings.bipartite,
-        version.manifest["id_type"],
+        version.manifest.id_type,
     )
-    vertices = spark.read.parquet(str(version.folder / EMBEDDINGS))
+    vertices = spark.read.parquet((version.folder / EMBEDDINGS).spark_path)
     queries = vertices.where("side = 'src'") if two_sided else vertices
     if ids is not None:
         wanted = ids.select(F.col("id").alias("wanted")).distinct()
@@ -47,7 +48,7 @@ def recommend(
             )
         queries = queries.join(wanted, same, "semi")
     asked = queries.count()
-    targets = version.manifest["vertices"] - (
+    targets = version.manifest.vertices - (
         vertices.where("side = 'src'").count() if two_sided else 0
     )
     if asked * targets > MOST_PAIRS:
@@ -111,7 +112,7 @@ def _search(version: Version, work: pa.Table, k: int) -> pa.Table:
             seen += batch["id"].chunks
             offset += len(batch)
     asker, rank = np.nonzero(np.isfinite(scores))
-    recommended = pa.chunked_array(seen, ARROW_IDS[version.manifest["id_type"]]).take(
+    recommended = pa.chunked_array(seen, ARROW_IDS[version.manifest.id_type]).take(
         best[asker, rank]
     )
     columns = {"id": work["id"].take(asker), "rank": (rank + 1).astype(np.int32)}

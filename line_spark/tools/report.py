@@ -1,10 +1,12 @@
 """One self-contained HTML page about a version."""
 
 import json
+from dataclasses import asdict
 from importlib import resources
 
 import numpy as np
 
+from line_spark.storage import Location
 from line_spark.tools.embeddings import Embeddings
 from line_spark.tools.labels import Labels
 
@@ -30,13 +32,13 @@ def render(embeddings: Embeddings, labels: Labels) -> str:
         )
     ]
     manifest, drift = embeddings.version.manifest, None
-    if manifest["parent"]:
+    if manifest.parent:
         bounds = [0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 2, np.inf]
         names = [f"< {bound:g}" for bound in bounds[1:-1]] + ["new"]
         drift = dict(
             zip(names, np.histogram(embeddings.column("drift"), bounds)[0].tolist(), strict=True)
         )
-    data = json.dumps({"manifest": manifest, "points": points, "drift": drift}).replace(
+    data = json.dumps({"manifest": asdict(manifest), "points": points, "drift": drift}).replace(
         "<", "\\u003c"
     )
     return (
@@ -45,6 +47,12 @@ def render(embeddings: Embeddings, labels: Labels) -> str:
         .read_text("utf-8")
         .replace("__DATA__", data)
     )
+
+
+def is_report(file: Location) -> bool:
+    with file.reader() as stream:
+        start = stream.read(1000)
+    return start.startswith(b"<!doctype html>") and b"<title>LINE embeddings</title>" in start
 
 
 def _flatten(vectors: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from line_spark.errors import LineError
+from line_spark.errors import DivergedError
 from line_spark.exchange.packs import Parcel, read_pack, read_parcel, write_pack
 from line_spark.graph.parts import Column
 from line_spark.kernels import merge
@@ -43,7 +43,7 @@ def train_shard(
         pulled = list(pool.map(partial(replica.pull, state, dealt), range(training.ranges)))
         losses = train(replica.model, samplers, extras["hot"], stint, known)
         if not all(loss < _DIVERGED_LOSS for loss in losses):
-            raise LineError(
+            raise DivergedError(
                 f"Training diverged in round {state.rounds + 1}: the loss is no longer finite. "
                 "Nothing was published. Lower --learning-rate."
             )

@@ -6,6 +6,7 @@ import numpy as np
 
 from line_spark.exchange.packs import read_parcel, write_pack
 from line_spark.exchange.tasks import Crew
+from line_spark.graph.diff import GraphDiff
 from line_spark.graph.neighbours import neighbour_means, send_rows
 from line_spark.graph.parts import Column, Graph
 from line_spark.kernels.merge import decoded, encoded, is_zero
@@ -14,10 +15,10 @@ from line_spark.settings import Settings
 from line_spark.storage import Location, side_by_side
 from line_spark.store.space import Space, filled, smoothed
 from line_spark.training.model import Model
-from line_spark.training.refresh import Changes
 from line_spark.vectors.survey import Survey
 
 _MOST_FILLS = 8
+_PARTS_TO_ALIGN, _DRIFTS_IN_A_PART = 4, 2000  # a part is a large random sample of the vertices
 _LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
 _LIKENESS_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.14, 0.14, 0.3)}  # a step for each that is exceeded
 
@@ -33,6 +34,7 @@ class Half:
     saved: Column | None = None
     mail: Column | None = None
     smooth: bool = False
+    drift: float | None = None  # the median of 1 - cosine to the parent
 
     def raw(self, part: int) -> np.ndarray:
         """The trained vectors; zero for a vertex that training never moved."""
@@ -96,15 +98,29 @@ def _send(part: int, folder: Location, half: Half) -> tuple[Location, Location, 
     return write_pack(folder, [{"codes": codes}]), mail, int(is_zero(codes).sum())
 
 
-def align(crew: Crew, half: Half, changes: Changes, columns: slice) -> Half:
+@dataclass(frozen=True)
+class _Overlap:
+    products: np.ndarray  # (dim, dim): of tonight's vectors and the parent's
+    sample: np.ndarray  # (vertices, dim): tonight's vectors of some vertices that the parent has
+    sample_before: np.ndarray
+
+
+def align(crew: Crew, half: Half, diff: GraphDiff, columns: slice) -> Half:
     """Orthogonal Procrustes, onto these columns of the parent's vectors."""
-    products = np.sum(crew.map(half.graph.layout.parts, _products, half, changes, columns), axis=0)
+    parts = crew.map(min(half.graph.layout.parts, _PARTS_TO_ALIGN), _overlap, half, diff, columns)
+    products = np.sum([part.products for part in parts], axis=0)
     # The small identity leaves alone the directions that too few vertices pin down.
     left, _, right = np.linalg.svd(products + 1e-3 * np.eye(len(products)))
-    return replace(half, space=replace(half.space, rotation=(left @ right).astype(np.float32)))
+    rotation = (left @ right).astype(np.float32)
+    cosines = np.concatenate(
+        [np.einsum("ij,ij->i", part.sample @ rotation, part.sample_before) for part in parts]
+    )
+    drift = max(0.0, 1 - float(np.median(cosines))) if len(cosines) else 1.0
+    return replace(half, space=replace(half.space, rotation=rotation), drift=drift)
 
 
-def _products(part: int, _: Location, half: Half, changes: Changes, columns: slice) -> np.ndarray:
-    before = read_parcel(changes.vertices[part])
-    kept = ~before["restarted"]
-    return (half.rows(part)[kept].T @ before["vector"][kept, columns]).astype(float)
+def _overlap(part: int, _: Location, half: Half, diff: GraphDiff, columns: slice) -> _Overlap:
+    status, rows = read_parcel(diff.vertices[part]), half.published(part)
+    before, kept = status["vector"][:, columns], ~status["restarted"]
+    sample = np.flatnonzero(status["known"])[:_DRIFTS_IN_A_PART]
+    return _Overlap((rows[kept].T @ before[kept]).astype(float), rows[sample], before[sample])

@@ -13,9 +13,10 @@ from line_spark.kernels.sampling import Draws, build_samplers, negative_weight
 from line_spark.kernels.simd import aligned_zeros, padded
 from line_spark.kernels.sparse import unit
 from line_spark.kernels.trainer import Stint, train
-from line_spark.settings import Settings
+from line_spark.store.manifest import StoredSettings
 from line_spark.store.space import Space, filled, smoothed
-from line_spark.store.version import MODEL, Version, as_matrix, sides_of
+from line_spark.store.tables import MODEL, as_matrix, sides_of
+from line_spark.store.version import Version
 
 _POOL = 4096  # negatives for each side
 _SAMPLES, _SAMPLES_A_NEIGHBOUR, _MOST_NEIGHBOURS = 100, 30, 300
@@ -26,7 +27,7 @@ _RATE_SHARE = 0.4
 class Frozen:
     """What fitting needs of a version, apart from the rows of the neighbours."""
 
-    settings: Settings
+    settings: StoredSettings
     spaces: dict[int, Space]
     negatives: dict[str, np.ndarray]  # by raw table: (sides, _POOL, dim)
 

@@ -4,25 +4,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.errors import GateError, LineError
+from line_spark.errors import DivergedError
 from line_spark.exchange.packs import write_pack
 from line_spark.exchange.tasks import Crew
+from line_spark.graph.edge_auc import InnerEdges, Wins, auc_of, count_wins
+from line_spark.graph.holdout import FEWEST_TO_SCORE
 from line_spark.graph.parts import Adjacency, Column, Graph
-from line_spark.kernels.sparse import pair_keys, squares, unit
+from line_spark.kernels.hashing import hashed
+from line_spark.kernels.sparse import squares, unit
 from line_spark.storage import Location
+from line_spark.store.figures import Auc
 from line_spark.training.model import Model
 
-_SAMPLED_EDGES = 20_000
 _UNMOVED = 0.1  # of the random start's length
+_FEWEST_TRAINED_EDGES = 100
 
 
 @dataclass(frozen=True)
 class Survey:
     trained: Column
     untrained: int
+    moved: float  # the share of the vertices that have an arc to learn from
     centre: np.ndarray  # (sides, dim): the mean unit vector
     likeness: float  # the mean cosine of neighbours' centred vectors
-    auc: float | None  # None where the graph has too few non-edges to tell
+    trained_auc: Auc | None
+    held_out_auc: Auc | None
 
     @property
     def spreads(self) -> np.ndarray:
@@ -34,74 +40,80 @@ class Survey:
         return float(self.spreads.max())
 
 
-def survey(crew: Crew, graph: Graph, model: Model) -> Survey:
-    trained, *sums = zip(*crew.map(graph.layout.parts, _survey_part, graph, model), strict=True)
-    totals, counts, moments, contests = (np.sum(each, axis=0) for each in sums)
-    if not counts.any():
-        raise GateError(
-            "The quality gate failed: training moved no vector. Raise --samples or --learning-rate."
-        )
-    wins, tries, edges = contests
+@dataclass(frozen=True)
+class _PartSurvey:
+    trained: Location
+    trainable: int
+    moved: int
+    counts: np.ndarray  # (sides,): of the trained vertices
+    totals: np.ndarray  # (sides, dim): of their unit vectors
+    cosines: np.ndarray  # of some neighbours
+    trained_wins: Wins
+    held_out_wins: Wins
+
+
+def survey(crew: Crew, given: Graph, without_held_out: Graph, model: Model) -> Survey:
+    parts = crew.map(given.layout.parts, _survey_part, given, without_held_out, model)
+    counts = np.sum([part.counts for part in parts], axis=0)
+    totals = np.sum([part.totals for part in parts], axis=0)
+    cosines = np.concatenate([part.cosines for part in parts])
     return Survey(
-        trained=trained,
-        untrained=graph.layout.vertices - int(counts.sum()),
+        trained=[part.trained for part in parts],
+        untrained=given.layout.vertices - int(counts.sum()),
+        moved=sum(part.moved for part in parts) / sum(part.trainable for part in parts),
         centre=(totals / np.maximum(counts, 1)[:, None]).astype(np.float32),
-        likeness=float(moments[0] / max(moments[1], 1)),
-        auc=float(wins / tries) if tries >= max(200, edges / 4) else None,
+        likeness=float(cosines.sum() / max(len(cosines), 1)),
+        trained_auc=auc_of([part.trained_wins for part in parts], _FEWEST_TRAINED_EDGES),
+        held_out_auc=auc_of([part.held_out_wins for part in parts], FEWEST_TO_SCORE),
     )
 
 
-def _survey_part(part: int, folder: Location, graph: Graph, model: Model) -> tuple:
-    raw, lists, sides = model.vectors(part), graph.adjacency(part), graph.part(part, "side")["side"]
-    contexts = model.contexts(part) if model.start.order == 2 else raw
-    if not (np.isfinite(raw.sum(dtype=np.float32)) and np.isfinite(contexts.sum(dtype=np.float32))):
-        raise LineError("Training diverged: some vectors are not finite. Lower --learning-rate.")
-    start = np.zeros(raw.shape, np.float32)
-    model.start.random(part, np.arange(len(raw)), start)
-    length = squares(start)
-    start -= raw
-    trained = (squares(start) > _UNMOVED**2 * length) & (squares(raw) > 0)
-    if model.start.order == 2:
-        trained &= lists.total(lists.outgoing) > 0
-    rows = unit(raw, out=start)
-    members = np.array([trained & (sides == side) for side in range(1 + graph.two_sided)])
-    totals = members.astype(np.float32) @ rows
+def _survey_part(
+    part: int, folder: Location, given: Graph, without_held_out: Graph, model: Model
+) -> _PartSurvey:
+    vectors, lists = model.vectors(part), given.adjacency(part)
+    contexts = model.contexts(part) if model.start.order == 2 else vectors
+    if not all(np.isfinite(rows.sum(dtype=np.float32)) for rows in (vectors, contexts)):
+        raise DivergedError(
+            "Training diverged: some vectors are not finite. Lower --learning-rate."
+        )
+    trainable = lists.total(lists.outgoing) > 0 if model.start.order == 2 else lists.counts > 0
+    moved = trainable & _has_moved(model, part, vectors)
+    trained = moved & (squares(vectors) > 0)  # in a complete graph, first order shrinks to nothing
+    directions, sides = unit(vectors), given.part(part, "side")["side"]
+    members = np.array([trained & (sides == side) for side in range(1 + given.two_sided)])
+    totals = members.astype(np.float32) @ directions
 
-    sources, targets, shuffled = _sample_edges(graph, part, lists, sides)
-    both = trained[sources] & trained[targets]
+    inner, hashes = InnerEdges.of(given, part, lists), _neighbour_hashes(lists)
+    is_held_out = without_held_out.adjacency(part).outgoing[inner.entries] == 0
+    trained_edges = inner.sample(~is_held_out, given.layout.parts)
+    held_out_edges = inner.sample(is_held_out, given.layout.parts)
+
+    def wins(ends: tuple[np.ndarray, np.ndarray]) -> Wins:
+        return count_wins(inner, ends, vectors[ends[0]], contexts[ends[1]], hashes)
+
+    both = trained[trained_edges[0]] & trained[trained_edges[1]]
     mean = totals.sum(axis=0) / max(1, int(trained.sum()))
-    ends = (unit(rows[end[both]] - mean) for end in (sources, targets))
-    moments = np.array([np.einsum("ij,ij->", *ends), both.sum()])
-    valid = shuffled >= 0
-    margins = np.einsum(
-        "ij,ij->i", raw[sources[valid]], contexts[targets[valid]] - contexts[shuffled[valid]]
-    )
-    contest = np.array([(np.sign(margins).sum() + len(margins)) / 2, len(margins), len(sources)])
-    return (
-        write_pack(folder, [{"trained": trained}]),
-        totals.astype(float),
-        members.sum(axis=1),
-        moments,
-        contest,
+    centred = [unit(directions[end[both]] - mean) for end in trained_edges]
+    return _PartSurvey(
+        trained=write_pack(folder, [{"trained": trained}]),
+        trainable=int(trainable.sum()),
+        moved=int(moved.sum()),
+        counts=members.sum(axis=1),
+        totals=totals.astype(float),
+        cosines=np.einsum("ij,ij->i", *centred),
+        trained_wins=wins(trained_edges),
+        held_out_wins=wins(held_out_edges),
     )
 
 
-def _sample_edges(
-    graph: Graph, part: int, lists: Adjacency, sides: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """Arcs within the part, which is a random sample of vertices, and a non-edge for each or -1.
+def _has_moved(model: Model, part: int, vectors: np.ndarray) -> np.ndarray:
+    start = np.zeros(vectors.shape, np.float32)
+    model.start.random(part, np.arange(len(vectors)), start)
+    length = squares(start)
+    start -= vectors
+    return squares(start) > _UNMOVED**2 * length
 
-    A non-edge takes the target of another sampled arc, so it has like degrees.
-    """
-    span, random = graph.layout.span(part), np.random.default_rng(part)
-    inside = (lists.neighbours >= span[0]) & (lists.neighbours <= span[-1]) & (lists.outgoing > 0)
-    sources, targets = lists.owners[inside], lists.neighbours[inside] - span[0]
-    edges = pair_keys(sources, targets)
-    chosen = random.permutation(np.flatnonzero(sides[sources] == 0))[
-        : _SAMPLED_EDGES // graph.layout.parts + 100
-    ]
-    sources, targets = sources[chosen], targets[chosen]
-    shuffled = random.permutation(targets)
-    keys = pair_keys(sources, shuffled)
-    is_edge = edges[np.minimum(np.searchsorted(edges, keys), len(edges) - 1)] == keys
-    return sources, targets, np.where(is_edge | (shuffled == sources), -1, shuffled)
+
+def _neighbour_hashes(lists: Adjacency) -> np.ndarray:
+    return np.add.reduceat(hashed(lists.neighbours), lists.bounds[:-1])

@@ -45,7 +45,7 @@ def test_the_dag_refreshes_retries_and_stops_at_the_gate(tmp_path):
     outcome, log = run_dag(graph[:-30])
     assert (outcome["state"], outcome["tries"]) == ("success", 2), log
     assert outcome["events"][-1] == {"version": store.latest()}
-    assert store.open().manifest["parent"] == first
+    assert store.open().manifest.parent == first
     second = store.latest()
 
     outcome, log = run_dag(graph[:500])

@@ -1,0 +1,65 @@
+"""Vertices that must stay out: those that were forgotten, and those that a version excluded.
+
+They are kept as one-way hashes, so that the store can recognise an id without holding it.
+"""
+
+import hashlib
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from line_spark.storage import Location
+from line_spark.store.catalog import Store
+from line_spark.store.tables import SIDES
+
+FORGOTTEN = "_forgotten.arrow"
+# A digest is the first hex digits of the SHA-256 of the prefix and the id's text: 60 bits.
+PREFIX, HEX_DIGITS = "line-spark:", 15
+SCHEMA = pa.schema({"digest": pa.int64(), "side": pa.string()})
+
+
+def of_ids(ids: pa.Table) -> pa.Table:
+    """From `id` and `side`. An id with no side is blocked on both."""
+    digests = [
+        int(hashlib.sha256(f"{PREFIX}{id_}".encode()).hexdigest()[:HEX_DIGITS], 16)
+        for id_ in ids["id"].to_pylist()
+    ]
+    listed = pa.table([digests, ids["side"].cast(pa.string())], schema=SCHEMA)
+    sides = []
+    for side in SIDES:
+        rows = listed.filter(pc.field("side").is_null() | (pc.field("side") == side))
+        sides.append(rows.set_column(1, "side", pa.repeat(side, len(rows))))
+    return union(*sides)
+
+
+def union(*lists: pa.Table) -> pa.Table:
+    return pa.concat_tables(lists).group_by(SCHEMA.names).aggregate([]).select(SCHEMA.names)
+
+
+def difference(blocked: pa.Table, allowed: pa.Table) -> pa.Table:
+    return blocked.join(allowed, SCHEMA.names, join_type="left anti")
+
+
+def count(blocked: pa.Table) -> int:
+    """The number of distinct ids."""
+    return pc.count_distinct(blocked["digest"]).as_py()
+
+
+def read(file: Location) -> pa.Table:
+    if not file.exists():
+        return SCHEMA.empty_table()
+    with file.reader() as stream:
+        return pa.ipc.open_file(stream).read_all()
+
+
+def write(file: Location, blocked: pa.Table) -> None:
+    if len(blocked):
+        # Not Parquet, so that a glob for the store's tables does not meet it.
+        with file.replacing() as stream, pa.ipc.new_file(stream, SCHEMA) as writer:
+            writer.write_table(blocked)
+    else:
+        file.delete()
+
+
+def forgotten_file(store: Store) -> Location:
+    return store.root / FORGOTTEN

@@ -1,0 +1,97 @@
+"""The figures that the quality gate judges. The manifest keeps them, so they can be judged again."""
+
+from dataclasses import dataclass, field
+
+CHANCE = 0.5
+
+
+@dataclass(frozen=True)
+class Auc:
+    """How often an edge scores above a non-edge between vertices of like degree."""
+
+    value: float
+    error: float  # the standard error
+    edges: int
+
+    @property
+    def least_gain(self) -> float:
+        """The gain over chance, at the low end of its confidence interval."""
+        return self.value - 2 * self.error - CHANCE
+
+    @property
+    def most_gain(self) -> float:
+        return self.value + 2 * self.error - CHANCE
+
+
+@dataclass(frozen=True)
+class Totals:
+    vertices: int
+    edges: int
+    total_weight: float
+
+
+@dataclass(frozen=True)
+class GraphFigures:
+    """How the table differs from the parent's. All but the totals and the AUCs are shares."""
+
+    before: Totals
+    now: Totals
+    new_vertices: float
+    lost_vertices: float  # of the parent's
+    changed_vertices: float  # of those in both: with any other neighbour
+    rewired_vertices: float  # of those in both: with mostly other neighbours
+    new_edges: float
+    lost_edges: float  # of the parent's
+    same_degree: float  # of the changed vertices' arcs: at a vertex whose degree is as it was
+    hub_gain: float  # the largest rise in one vertex's share of the weight or of the edges
+    new_known_edges: float  # new, and between two vertices that the parent has
+    off_by_one: float  # of those: a lost edge with one id shifted, more one way than the other
+    new_edge_auc: Auc | None  # the parent's, on those edges
+    expected_auc: Auc | None  # the parent's, on the edges held out of its own training
+
+
+@dataclass(frozen=True)
+class OrderFigures:
+    moved: float  # the share of the vertices with an arc to learn from that training moved
+    spread: float  # the variance of the unit vectors
+    trained_auc: Auc | None  # None where the graph has too few non-edges to tell
+    held_out_auc: Auc | None
+    parent_held_out_auc: Auc | None = None
+    drift: float | None = None  # the median of 1 - cosine to the parent's vectors
+
+
+@dataclass(frozen=True)
+class GateReport:
+    failures: list[str] = field(default_factory=list)
+    graph: GraphFigures | None = None  # None without a parent
+    orders: dict[int, OrderFigures] = field(default_factory=dict)
+    breaks_space: bool = False  # if it is published all the same, it gets a new space_id
+
+    @property
+    def held_out_auc(self) -> Auc | None:
+        """That of the order which predicts best."""
+        found = [order.held_out_auc for order in self.orders.values() if order.held_out_auc]
+        return max(found, key=lambda auc: auc.value, default=None)
+
+    @property
+    def drift(self) -> float | None:
+        found = [order.drift for order in self.orders.values() if order.drift is not None]
+        return max(found, default=None)
+
+    def summary(self) -> dict[str, str]:
+        """The main figures as text, by name; a dash for one that could not be measured."""
+        graph, held_out = self.graph, self.held_out_auc
+        new_edge_auc = graph.new_edge_auc if graph else None
+        moved = min((order.moved for order in self.orders.values()), default=None)
+        figures = [
+            ("new vertices", graph.new_vertices if graph else None, ".1%"),
+            ("rewired", graph.rewired_vertices if graph else None, ".1%"),
+            ("new edges", graph.new_edges if graph else None, ".1%"),
+            ("new-edge AUC", new_edge_auc.value if new_edge_auc else None, ".3f"),
+            ("held-out AUC", held_out.value if held_out else None, ".3f"),
+            ("moved", moved, ".1%"),
+            ("drift", self.drift, ".3f"),
+        ]
+        return {
+            name: "-" if value is None else format(value, form) for name, value, form in figures
+        }

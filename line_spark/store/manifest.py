@@ -1,0 +1,120 @@
+"""What a version says of itself, as manifest.json holds it. It has no ids and no secrets."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from line_spark.settings import MOST_AHEAD, ModelTraits
+from line_spark.store.figures import GateReport
+
+FORMAT = 2
+ACCEPTED, REJECTED, UNPUBLISHED, WITHDRAWN = "accepted", "rejected", "unpublished", "withdrawn"
+SQL_SETTINGS = ("where", "weight_expr")  # users' SQL, which may name ids
+_HASHED = "sha256:"
+
+
+@dataclass(frozen=True)
+class StoredSettings(ModelTraits):
+    """The settings that a version's readers depend on.
+
+    These names and defaults belong to the store's format, and do not follow the flags.
+    """
+
+    dim: int = 128
+    order: str = "both"
+    directed: bool = False
+    bipartite: bool = False
+    link_vectors: bool = False
+    smooth: str = "auto"
+    densify: str | int = "auto"
+    negatives: int = 5
+    learning_rate: float = 0.025
+    weight_decay: float | None = None
+    seed: int = 1
+    edges: str | None = None
+    exclude_ids: str | None = None
+    src_col: str = "src"
+    dst_col: str = "dst"
+    weight_transform: str = "none"
+    work_dir: str | None = None
+    output_table: str | None = None
+    gate: str = "on"
+
+
+@dataclass(frozen=True)
+class DensifySummary:
+    below: int = 0  # neighbours, under which a vertex got more; 0 if off
+    arcs_added: int = 0
+
+
+@dataclass(frozen=True)
+class OrderSummary:
+    untrained_vertices: int
+    smoothing_steps: int
+    likeness: float  # the mean cosine of neighbours
+    spread: float
+    auc: float | None
+    loss_curve: list[float]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """docs/store.md explains each field."""
+
+    version: str
+    created: str
+    as_of: str
+    parent: str | None
+    generation: int
+    space_id: str
+    fingerprint: str
+    id_type: str
+    vertices: int
+    edges: int
+    total_weight: float
+    regions: list[list[int]]
+    settings: dict[str, Any]
+    gate: GateReport
+    status: str = UNPUBLISHED
+    format_version: int = FORMAT
+    run: str | None = None  # the run that wrote the files, whose footers name it too
+    forgotten: int = 0
+    rows: int = 0
+    dropped_rows: dict[str, int] = field(default_factory=dict)
+    vertices_with_only_dropped_rows: int = 0
+    vertices_added: int = 0
+    vertices_removed: int = 0
+    vertices_changed: int = 0
+    degrees: dict[int, int] = field(default_factory=dict)
+    densify: DensifySummary = field(default_factory=DensifySummary)
+    samples: int = 0
+    shards: int = 1
+    threads: int = 1
+    rounds: int = 1
+    seconds: dict[str, float] = field(default_factory=dict)
+    loss: dict[int, list[float]] = field(default_factory=dict)
+    orders: dict[int, OrderSummary] = field(default_factory=dict)
+
+    @property
+    def stored_vertices(self) -> int:
+        return self.vertices - self.forgotten
+
+    @property
+    def time(self) -> str:
+        """`as_of`, unless that was far in the future: such a version would hold LATEST for good."""
+        ahead = datetime.fromisoformat(self.as_of) - datetime.fromisoformat(self.created)
+        return self.created if ahead > MOST_AHEAD else self.as_of
+
+    @property
+    def position(self) -> tuple[str, str, str]:
+        """Versions sort by this, oldest first."""
+        return self.time, self.created, self.version
+
+
+def hashed_sql(sql: str) -> str:
+    return _HASHED + hashlib.sha256(sql.encode()).hexdigest()[:32]
+
+
+def is_hashed(setting: Any) -> bool:
+    return isinstance(setting, str) and setting.startswith(_HASHED)

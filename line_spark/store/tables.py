@@ -1,0 +1,76 @@
+"""The Parquet files of a version, and how arrays are held in their columns."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from line_spark.storage import Location
+
+EMBEDDINGS, MODEL = "embeddings", "model"
+SIDES = ("src", "dst")
+ARROW_IDS = {
+    "tinyint": pa.int8(),
+    "smallint": pa.int16(),
+    "int": pa.int32(),
+    "bigint": pa.int64(),
+    "string": pa.string(),
+}
+GROUP_ROWS = 16_384
+_RUN_KEY = b"line_spark.run"
+
+
+def part_name(part: int) -> str:
+    return f"part-{part:05d}.parquet"
+
+
+def write_table(file: Location, rows: pa.Table, run: str | None = None) -> None:
+    if run:
+        rows = rows.replace_schema_metadata({_RUN_KEY: run})
+    # Vectors do not compress, and statistics would copy ids into footers.
+    with file.replacing() as stream:
+        pq.write_table(
+            rows,
+            stream,
+            GROUP_ROWS,
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+        )
+
+
+def run_of(file: pq.ParquetFile) -> str | None:
+    """The run that wrote a file, if its footer says."""
+    return (file.metadata.metadata or {}).get(_RUN_KEY, b"").decode() or None
+
+
+def sides_of(table: pa.Table) -> np.ndarray:
+    if "side" not in table.column_names:
+        return np.zeros(len(table), np.int8)
+    return pc.equal(table["side"], SIDES[1]).to_numpy().astype(np.int8)
+
+
+def as_lists(rows: np.ndarray) -> pa.Array:
+    offsets = np.arange(len(rows) + 1, dtype=np.int32) * np.int32(rows.shape[1])
+    kind = pa.list_(pa.field("element", pa.float32(), nullable=False))
+    return pa.ListArray.from_arrays(offsets, pa.array(rows.reshape(-1), pa.float32()), kind)
+
+
+def as_bytes(rows: np.ndarray) -> pa.Array:
+    """Rows as fixed-size binary, which Parquet writes several times faster than lists."""
+    data = pa.py_buffer(np.ascontiguousarray(rows))
+    return pa.Array.from_buffers(pa.binary(rows.shape[1] * rows.itemsize), len(rows), [None, data])
+
+
+def as_matrix(column: pa.ChunkedArray, dtype: Any = np.float32) -> np.ndarray:
+    """The inverse of `as_lists` and of `as_bytes`. A column of numbers gives a vector."""
+    if pa.types.is_primitive(column.type):
+        return column.to_numpy()
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if pa.types.is_fixed_size_binary(array.type):
+        width = array.type.byte_width // np.dtype(dtype).itemsize
+        rows = np.frombuffer(array.buffers()[1], dtype, (array.offset + len(array)) * width)
+        return rows.reshape(-1, width)[array.offset :]
+    return array.flatten().to_numpy().reshape(len(array), -1)
