@@ -1,9 +1,11 @@
+import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pyspark
 import pytest
+import tomli
 from pyarrow import fs
 
 from tests.cluster.conftest import (
@@ -153,7 +155,7 @@ def test_a_store_and_work_folder_on_s3(serve, edges, tmp_path, monkeypatch):
     log += run(
         "line-spark", "train", *options, "--output", f"s3a://lake/store{query}", "--version=b"
     )
-    assert assert_trained(f"s3://lake/store{query}").version.manifest["parent"].startswith("a-1")
+    assert assert_trained(f"s3://lake/store{query}").version.manifest.parent.startswith("a-1")
     files = [
         info.path
         for info in s3.get_file_info(fs.FileSelector("lake", recursive=True))
@@ -170,53 +172,50 @@ def test_a_store_and_work_folder_on_s3(serve, edges, tmp_path, monkeypatch):
     assert all(file.startswith(("lake/store/b/", "lake/store/LATEST")) for file in left)
 
 
-def test_spark_3_5_and_python_3_10_keep_the_platforms_pyspark(environment, wheel, edges, tmp_path):
-    folder, env = environment("pyspark==3.5.*", "pip", python=CONDA / "python")
-    run(folder / "bin/pip", "install", "--no-deps", wheel)
-    run(
-        "uv",
-        "pip",
-        "install",
-        "--python",
-        folder,
-        "numpy",
-        "pyarrow",
-        "numba",
-        "pandas<3",
-        "psutil",
-        "tomli",
-        "tqdm",
-    )
-    assert run(
-        folder / "bin/python", "-c", "import pyspark; print(pyspark.__version__)"
-    ).startswith("3.5")
-    pd.read_parquet(edges).to_csv(tmp_path / "edges.csv", index=False)
-    options = [
-        *QUICK,
-        "--rounds=3",
-        "--min-degree=2",
-        "--densify=12",
-        "--output",
-        tmp_path / "store",
+def test_the_lowest_versions_that_the_project_allows(environment, edges, tmp_path):
+    """Each requirement at its lower bound, on Python 3.10, through every kind of command."""
+    project = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]
+    requirements = project["dependencies"] + project["optional-dependencies"]["analysis"]
+    lowest = [re.sub(r">=([\d.]+)", r"==\1", each, count=1) for each in requirements]
+    folder, env = environment(*lowest, ROOT, python=CONDA / "python")
+
+    def python(script):
+        return run(folder / "bin/python", "-c", script, env=env, cwd=tmp_path)
+
+    def line_spark(*arguments):
+        return run(folder / "bin/line-spark", *arguments, env=env, cwd=tmp_path)
+
+    assert python(
+        "import numpy, pyspark; print(numpy.__version__, pyspark.__version__)"
+    ).split() == [
+        "1.24.0",
+        "3.5.0",
     ]
-    run(
-        "spark-submit",
-        folder / INSTALLED_JOB,
-        "--edges",
-        tmp_path / "edges.csv",
-        *options,
-        env=env,
-        cwd=tmp_path,
+    pd.read_parquet(edges).to_csv(tmp_path / "edges.csv", index=False)
+    (tmp_path / "ids.txt").write_text("7\n")
+    (tmp_path / "new.txt").write_text("1000 4\n1000 8\n7 4\n")
+    (tmp_path / "labels.csv").write_text(
+        "id,label\n" + "".join(f"{n},{n % 4}\n" for n in range(99))
     )
-    assert_trained(tmp_path / "store")
-    script = """
+    options = [*QUICK, "--order=both", "--rounds=3", "--min-degree=2", "--densify=12"]
+    options += ["--link-vectors", "--edges=edges.csv", "--output=store"]
+    run("spark-submit", folder / INSTALLED_JOB, *options, env=env, cwd=tmp_path)
+    assert "1 of 1" in line_spark("forget", "store", "--ids=ids.txt")
+    line_spark("train", *options)
+    refreshed = assert_trained(tmp_path / "store")
+    assert (refreshed.version.manifest.generation, len(refreshed.ids)) == (1, 399)
+    line_spark("infer", "--model=store", "--edges=new.txt", "--output=new")
+    assert pd.read_parquet(tmp_path / "new").id.tolist() == [1000]
+    assert line_spark("recommend", "store", "--id=4", "-k=1").splitlines()[-1].startswith("4\t1\t")
+    assert "Micro-F1" in line_spark("evaluate", "store", "--labels=labels.csv")
+    assert "399 vectors" in line_spark("export", "store", "--output=vectors.txt")
+    assert "found 399" in python("""
 from pyspark.sql import SparkSession
 from line_spark import LINEModel
 spark = SparkSession.builder.getOrCreate()
 LINEModel.open("store").save("saved")
 print("found", LINEModel.load("saved").transform(spark.range(500)).dropna().count())
-"""
-    assert "found 400" in run(folder / "bin/python", "-c", script, env=env, cwd=tmp_path)
+""")
 
 
 def test_spark_connect(serve, edges, tmp_path):
