@@ -165,7 +165,11 @@ SHUFFLED = {"new_edges": 0.3, "lost_edges": 0.3, "same_degree": 0.95, "expected_
         ),
         (SHUFFLED | {"same_degree": 0.5}, {"same_degree": 0.95}, "shuffled"),
         (SHUFFLED | {"new_edge_auc": GOOD}, {"new_edge_auc": None}, "shuffled"),
-        ({"new_known_edges": 0.3, "off_by_one": 0.2}, {"off_by_one": 0.3}, "off by one"),
+        (
+            {"new_known_edges": 0.3, "lost_edges": 0.3, "off_by_one": 0.5},
+            {"off_by_one": 0.7},
+            "off by one",
+        ),
         ({"hub_gain": 0.1}, {"hub_gain": 0.2}, "placeholder"),
         (
             {"hub_gain": 0.2, "before": Totals(50, 150, 150), "now": Totals(50, 150, 150)},

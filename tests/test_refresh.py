@@ -69,6 +69,14 @@ def test_backfills_tuning_runs_and_fresh_starts(spark, store):
     assert fresh.manifest.space_id != store.open("first").manifest.space_id
 
 
+def test_a_refresh_centres_only_what_its_parent_did(spark, store):
+    saved = store.open().space_file.read_json()
+    saved["2"]["centre"] = [[0] * 16]
+    store.open().space_file.write_json(saved)
+    child = fit(spark, GRAPH, store.root, gate="off").version
+    assert child.space_file.read_json()["2"]["centre"] == [[0] * 16]
+
+
 def test_settings_that_cannot_continue(spark, store):
     with pytest.raises(
         InputError, match=r"(?s)--dim was 16 and is now 8; the id type.*--from-scratch"

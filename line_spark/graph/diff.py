@@ -56,8 +56,8 @@ class _Counts:
     inner_known_edges: float
     seen_as_new: float
     chances_to_see: float
-    shifted_up: float
-    shifted_down: float
+    not_shifted_up: float
+    not_shifted_down: float
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def compare(crew: Crew, graph: Graph, totals: Totals, parent: Version) -> GraphD
         hub_gain=max(part.hub_gain for part in parts),
         new_known_edges=_share(counts.seen_as_new, counts.chances_to_see)
         * _share(counts.inner_known_edges, counts.inner_edges),
-        off_by_one=_share(abs(counts.shifted_up - counts.shifted_down), counts.seen_as_new),
+        off_by_one=_imbalance(counts.not_shifted_up, counts.not_shifted_down),
         new_edge_auc=auc_of([part.wins for part in parts], FEWEST_TO_SCORE),
         expected_auc=expected_auc,
     )
@@ -150,8 +150,10 @@ def _compare_part(
         inner_known_edges=between_known.sum(),
         seen_as_new=new.sum(),
         chances_to_see=chances_to_tell(before["filter"], *ends).sum(),
-        shifted_up=_count_shifted(now, before, inner.sources[new], inner.targets[new], 1),
-        shifted_down=_count_shifted(now, before, inner.sources[new], inner.targets[new], -1),
+        not_shifted_up=_count_not_shifted(now, before, inner.sources[new], inner.targets[new], 1),
+        not_shifted_down=_count_not_shifted(
+            now, before, inner.sources[new], inner.targets[new], -1
+        ),
     )
     wins = _parents_wins(parent, order, now, inner, inner.sample(new, graph.layout.parts))
     return _PartDiff(
@@ -176,22 +178,25 @@ def _hub_gain(now: Parcel, before: Parcel, totals: Totals, parent: Version) -> f
     return float(np.maximum(in_weight, in_edges)[grown].max(initial=0))
 
 
-def _count_shifted(now: Parcel, before: Parcel, one: np.ndarray, other: np.ndarray, by: int) -> int:
-    """How many of these edges replace one whose id at an end was less by this much.
+def _count_not_shifted(
+    now: Parcel, before: Parcel, one: np.ndarray, other: np.ndarray, by: int
+) -> int:
+    """How many of these edges cannot be an old one with this much added to an id.
 
-    Where near ids are related, such edges can be predicted like real ones.
+    Where near ids are related, shifted edges can be predicted like real ones.
     """
     if not pa.types.is_integer(now["id"].type):
         return 0
     old_keys = keys_of(pa.array(now["id"].to_numpy() - by), now["side"])
-    shifted = np.zeros(len(one), bool)
-    for owners, neighbours in ((one, other), (other, one)):
-        had, has = (
-            may_hold(signed["filter"], now["key"], owners, old_keys[neighbours])
-            for signed in (before, now)
-        )
-        shifted |= had & ~has
-    return int(shifted.sum())
+    filters, keys = before["filter"], now["key"]
+    shifted = may_hold(filters, keys, one, old_keys[other])
+    shifted |= may_hold(filters, keys, other, old_keys[one])
+    return int((~shifted).sum())
+
+
+def _imbalance(one: float, other: float) -> float:
+    """From 0 if two counts are alike, or too small to compare, to 1 if one is zero."""
+    return abs(one - other) / max(one, other) if max(one, other) >= FEWEST_TO_SCORE else 0.0
 
 
 def _parents_wins(

@@ -45,7 +45,7 @@ class GraphFigures:
     same_degree: float  # of the changed vertices' arcs: at a vertex whose degree is as it was
     hub_gain: float  # the largest rise in one vertex's share of the weight or of the edges
     new_known_edges: float  # new, and between two vertices that the parent has
-    off_by_one: float  # of those: a lost edge with one id shifted, more one way than the other
+    off_by_one: float  # of those: old edges with an id shifted one way, beyond the other way
     new_edge_auc: Auc | None  # the parent's, on those edges
     expected_auc: Auc | None  # the parent's, on the edges held out of its own training
 

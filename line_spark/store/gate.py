@@ -16,7 +16,7 @@ _YOUNG_GRAPH_EDGES = 10_000
 _FEWEST_EDGES_FOR_SHARES = 200  # below this, a few rows are a large share
 _LEAST_MOVED = 0.5
 _LEAST_USEFUL_GAIN = 0.05  # in AUC over chance; below it, the graph's edges cannot be predicted
-_MOST_SHIFTED = 0.25  # of the new edges; by chance, as many are shifted up as down
+_MOST_SHIFTED = 0.6  # of the new edges; by chance, as many are shifted up as down
 _SHUFFLE_SAME_DEGREE = 0.8  # real change leaves at most about half of the degrees as they were
 
 
@@ -101,15 +101,11 @@ def _noise(graph: GraphFigures, settings: Settings) -> Iterator[str]:
 
 
 def _off_by_one(graph: GraphFigures, settings: Settings) -> Iterator[str]:
-    has_enough = graph.before.edges >= _FEWEST_EDGES_FOR_SHARES
-    if (
-        has_enough
-        and graph.new_known_edges > settings.max_noise
-        and graph.off_by_one > _MOST_SHIFTED
-    ):
+    replaced = min(graph.new_known_edges, graph.lost_edges)
+    if replaced > settings.max_noise and graph.off_by_one > _MOST_SHIFTED:
         yield (
-            f"{graph.new_known_edges:.0%} of the edges are new, and many of those are old ones with "
-            f"an id off by one (--max-noise {settings.max_noise:g})"
+            f"{replaced:.0%} of the edges were replaced, mostly by the same with an id off by one "
+            f"(--max-noise {settings.max_noise:g})"
         )
 
 

@@ -67,9 +67,9 @@ def choose_space(settings: Settings, order: int, survey: Survey, before: Space |
     """An order is smoothed only as far as neighbours are alike, which spares roles."""
     if settings.smooth == "off":
         return Space(np.zeros_like(survey.centre), 0)
+    if before:  # a side that was not centred must not be now, or all its vectors would move
+        return Space(survey.centre * before.centre.any(axis=1, keepdims=True), before.smoothing)
     centre = survey.centre * (survey.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
-    if before:
-        return Space(centre, before.smoothing)
     steps = sum(survey.likeness > least for least in _LIKENESS_FOR_STEPS[order])
     return Space(centre, 0 if order == 2 and settings.bipartite else steps)
 
