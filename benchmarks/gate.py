@@ -14,10 +14,10 @@ import pandas as pd
 from pyspark.sql import SparkSession
 
 from benchmarks.nights import BROKEN, SOUND
+from line_spark.config import Settings
 from line_spark.errors import GateError
-from line_spark.exchange.session import start_session
 from line_spark.pipeline.train import train
-from line_spark.settings import Settings
+from line_spark.spark.session import start_session
 
 
 def verdicts(spark: SparkSession, graph: Path, options: dict[str, Any]) -> dict[str, str]:

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import measure
 from benchmarks.speed import JOB
-from line_spark.tools.embeddings import Embeddings
-from line_spark.tools.ranking import link_measures, scored_blocks
+from line_spark.analysis.embeddings import Embeddings
+from line_spark.analysis.ranking import link_measures, scored_blocks
 
 
 def compare(folder: Path, scratch: Path) -> None:

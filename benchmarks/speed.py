@@ -13,9 +13,9 @@ import pandas as pd
 from gensim.models import KeyedVectors
 
 from benchmarks.measure import Measured, measure
+from line_spark.analysis.embeddings import Embeddings
+from line_spark.analysis.labels import MOST_LABELLED, classify
 from line_spark.kernels.sparse import unit
-from line_spark.tools.embeddings import Embeddings
-from line_spark.tools.labels import MOST_LABELLED, classify
 
 HERE = Path(__file__).parent
 JOB = HERE.parent / "jobs/train_line.py"

@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 __all__ = ["LINE", "Embeddings", "LINEModel"]
-_HOMES = {"LINE": "ml", "LINEModel": "ml", "Embeddings": "tools.embeddings"}
+_HOMES = {"LINE": "ml", "LINEModel": "ml", "Embeddings": "analysis.embeddings"}
 
 
 def __getattr__(name: str) -> Any:

@@ -24,19 +24,19 @@ from pyspark.ml.util import (
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from line_spark.analysis.embeddings import Embeddings, Similar
+from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.exchange.session import describe
+from line_spark.fs import Location, is_denied
+from line_spark.infer.job import infer
 from line_spark.inputs.columns import column, find, require
-from line_spark.pipeline.infer import infer
-from line_spark.pipeline.like_version import for_new_edges
+from line_spark.inputs.like_version import for_new_edges
 from line_spark.pipeline.train import train
-from line_spark.settings import Settings
-from line_spark.storage import Location, is_denied
+from line_spark.spark.session import describe
 from line_spark.store import blocklist, publishing
 from line_spark.store.catalog import Store
 from line_spark.store.tables import EMBEDDINGS, SIDES
 from line_spark.store.version import Version
-from line_spark.tools.embeddings import Embeddings, Similar
 
 _FOR_FILES = ("edges", "format", "header", "delimiter", "status_file")
 _OPTIONS = {

@@ -33,8 +33,8 @@ def spark(tmp_path_factory):
 
 @pytest.fixture
 def crew(spark, tmp_path):
-    from line_spark.exchange.tasks import Crew
-    from line_spark.storage import Location
+    from line_spark.fs import Location
+    from line_spark.spark.tasks import Crew
 
     return Crew(spark, Location.of(tmp_path / "work"))
 
@@ -43,7 +43,7 @@ def crew(spark, tmp_path):
 def cli(spark, capsys, monkeypatch):
     """Runs a command in this process, on the tests' session. Returns its code and output."""
     from line_spark.cli import main
-    from line_spark.exchange import session
+    from line_spark.spark import session
 
     monkeypatch.setattr(session, "start_session", lambda catalog: spark)
 

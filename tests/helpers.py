@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from line_spark import Embeddings
-from line_spark.graph.index import build_graph
-from line_spark.graph.stash import stash_rows
-from line_spark.inputs.clean import judged_rows
+from line_spark.config import Settings
 from line_spark.inputs.id_types import with_typed_ids
 from line_spark.inputs.sources import read_edges
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline.train import train
-from line_spark.settings import Settings
+from line_spark.preprocess.adjacency import build_graph
+from line_spark.preprocess.ingest import stash_rows
+from line_spark.preprocess.validate import judged_rows
 
 ROOT = Path(__file__).parent.parent
 JOB = ROOT / "jobs" / "train_line.py"

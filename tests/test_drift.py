@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from line_spark.kernels.sparse import unit
+from line_spark.postprocess.drift import measure_drift
 from line_spark.store.catalog import Store
-from line_spark.vectors.drift import measure_drift
 from tests.fake_training import train, vertices_of
 
 IDS = list(range(60))

@@ -14,10 +14,10 @@ import pytest
 from line_spark import Embeddings
 from line_spark.demo import planted
 from line_spark.errors import InputError, LineError
-from line_spark.exchange.tasks import Crew
-from line_spark.pipeline import checkpoints
-from line_spark.storage import Location
+from line_spark.fs import Location
+from line_spark.spark.tasks import Crew
 from line_spark.store.catalog import Store
+from line_spark.train import checkpoint
 from tests.helpers import JOB, fit
 
 GRAPH = planted(300, 2000, 4)
@@ -77,7 +77,7 @@ def test_dying_while_publishing(spark, tmp_path, unbroken, file):
 
 
 def test_changed_settings_start_afresh(spark, cli, tmp_path):
-    interrupt(spark, tmp_path / "store", checkpoints, "save")
+    interrupt(spark, tmp_path / "store", checkpoint, "save")
     GRAPH.to_parquet(tmp_path / "edges.parquet")
     log = cli(
         "train",
@@ -93,7 +93,7 @@ def test_changed_settings_start_afresh(spark, cli, tmp_path):
 
 
 def test_a_truncated_checkpoint_is_trained_again(spark, tmp_path, unbroken):
-    interrupt(spark, tmp_path, checkpoints, "save")
+    interrupt(spark, tmp_path, checkpoint, "save")
     for pack in tmp_path.glob("_work/*/rounds/*"):
         os.truncate(pack, pack.stat().st_size // 2)
     fit(spark, GRAPH, tmp_path, **OPTIONS)
@@ -118,7 +118,7 @@ def test_a_lost_work_file_is_retried_and_keeps_the_checkpoint(
         fit(spark, GRAPH, store, **OPTIONS)
     assert (failure.value.exit_code, len(list(tmp_path.glob("attempt-*")))) == (1, 2)
     rounds = []
-    monkeypatch.setattr(checkpoints, "save", lambda run, order, state: rounds.append(state.rounds))
+    monkeypatch.setattr(checkpoint, "save", lambda run, order, state: rounds.append(state.rounds))
     fit(spark, GRAPH, store, **OPTIONS)
     assert rounds == [3, 4, 5]
     assert_finished(store, unbroken)

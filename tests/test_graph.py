@@ -8,19 +8,19 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from line_spark.config import Settings
 from line_spark.demo import planted
 from line_spark.errors import InputError
-from line_spark.exchange.packs import read_parcel
-from line_spark.exchange.session import Cluster
-from line_spark.graph import index, numbering, pairs
-from line_spark.graph.densify import Densifying, automatic, choose, densify
-from line_spark.graph.pagerank import pagerank
-from line_spark.graph.parts import Layout
-from line_spark.graph.stash import stash_rows
-from line_spark.settings import Settings
+from line_spark.preprocess import adjacency, aggregate, vertex_index
+from line_spark.preprocess.densify import Densifying, automatic, choose, densify
+from line_spark.preprocess.graph import Layout
+from line_spark.preprocess.ingest import stash_rows
+from line_spark.preprocess.pagerank import pagerank
+from line_spark.spark.packs import read_parcel
+from line_spark.spark.session import Cluster
 from line_spark.store import blocklist
-from line_spark.training.plan import Plan, Size, make_plan
-from line_spark.training.shards import Objective, build_shards, range_rows
+from line_spark.train.plan import Plan, Size, make_plan
+from line_spark.train.shards import Objective, build_shards, range_rows
 from tests.fake_training import id_list
 from tests.helpers import arcs_of, graph_of, ids_of
 
@@ -28,9 +28,9 @@ from tests.helpers import arcs_of, graph_of, ids_of
 @pytest.fixture
 def small_parts(monkeypatch):
     """Several buckets and parts even in a small graph, as in a large one."""
-    monkeypatch.setattr(index, "_PART_VERTICES", 40)
-    monkeypatch.setattr(numbering, "_BUCKET_IDS", 60)
-    monkeypatch.setattr(pairs, "_BUCKET_PAIRS", 50)
+    monkeypatch.setattr(adjacency, "_PART_VERTICES", 40)
+    monkeypatch.setattr(vertex_index, "_BUCKET_IDS", 60)
+    monkeypatch.setattr(aggregate, "_BUCKET_PAIRS", 50)
 
 
 INTEGERS = st.sampled_from([-(2**63), 2**63 - 1, -1, 0, 7, None])
@@ -52,7 +52,7 @@ def test_cleaning_matches_a_plain_loop(crew, kind, ids, data, directed):
     table = crew.spark.createDataFrame(rows, f"src {kind}, dst {kind}, weight double")
     options = Settings(directed=directed, max_null_share=1)
     stash = stash_rows(crew, table, options)
-    graph, census = index.build_graph(crew, stash, options)
+    graph, census = adjacency.build_graph(crew, stash, options)
     assert arcs_of(graph) == pytest.approx(dict(+expected), rel=1e-6)
     assert census.rows == len(rows)
     named = {end for row in rows for end in row[:2]} - {None, ""}
@@ -98,7 +98,7 @@ def test_repeats_in_different_partitions_are_one_pair(crew, small_parts):
     repeated = crew.spark.createDataFrame(pd.concat([table] * 3)).repartition(7)
     options = Settings(weight_transform="log1p")
     (one, first), (other, second) = (
-        index.build_graph(crew, stash_rows(crew, rows, options), options)
+        adjacency.build_graph(crew, stash_rows(crew, rows, options), options)
         for rows in (crew.spark.createDataFrame(summed), repeated)
     )
     assert arcs_of(one) == pytest.approx(arcs_of(other))

@@ -7,13 +7,13 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs import sources
-from line_spark.inputs.clean import judged_rows
 from line_spark.inputs.ids import parse_ids
 from line_spark.inputs.local import read_local
-from line_spark.pipeline.exclusions import given_list
-from line_spark.settings import Settings
+from line_spark.preprocess.exclusions import given_list
+from line_spark.preprocess.validate import judged_rows
 from tests.helpers import run, write_files
 
 
@@ -109,5 +109,5 @@ def test_bad_labels(tmp_path, files, message):
 
 
 def test_labels_need_no_pyspark():
-    code = "import sys, line_spark.tools.labels; print('pyspark' in sys.modules)"
+    code = "import sys, line_spark.analysis.labels; print('pyspark' in sys.modules)"
     assert run(sys.executable, "-c", code).strip() == "False"

@@ -5,10 +5,10 @@ import logging
 
 import pytest
 
+from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.graph.stash import stash_rows
 from line_spark.inputs.sources import read_edges
-from line_spark.settings import Settings
+from line_spark.preprocess.ingest import stash_rows
 from tests.helpers import pairs, write_files
 
 PLAIN, WEIGHTED = {(1, 2): 1, (2, 3): 1}, {(1, 2): 5, (2, 3): 0.5}

@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from line_spark.demo import planted
-from line_spark.kernels import blocks, merge, sgd
+from line_spark.kernels import quantize, schedule, sgd
 from line_spark.kernels.alias import build_alias, draw
 from line_spark.kernels.hashing import fill_uniform, stream
 from line_spark.kernels.sampling import Draws, build_samplers, copies_of_hot_row
 from line_spark.kernels.simd import aligned_zeros, padded
 from line_spark.kernels.sparse import compact
-from line_spark.kernels.team import Neighbours
+from line_spark.kernels.threads import Neighbours
 from line_spark.kernels.trainer import Stint, split, train
 from tests.helpers import purity
 
@@ -115,7 +115,7 @@ def test_alias_table_holds_exactly_the_weights(weights):
 def test_no_two_threads_share_a_row_in_a_step(threads):
     pairs = np.random.default_rng(0).integers(0, 300, (20_000, 2)).astype(np.uint32)
     out = np.empty_like(pairs)
-    bounds = blocks.sort_into_slots(pairs, blocks.slots_by_blocks(threads), stream(5), out)
+    bounds = schedule.sort_into_slots(pairs, schedule.slots_by_blocks(threads), stream(5), out)
     assert sorted(map(tuple, out)) == sorted(map(tuple, pairs))
     slots = np.split(out, bounds[1:-1])
     for step in range(2 * threads - 1):
@@ -124,25 +124,27 @@ def test_no_two_threads_share_a_row_in_a_step(threads):
 
 
 def test_merge_averages_agreement_and_sums_the_rest():
-    fine = merge.encoded(np.zeros((3, 4), np.float32), merge.FINE)
+    fine = quantize.encoded(np.zeros((3, 4), np.float32), quantize.FINE)
     changes = np.float32([[1, 0, 0, 0], [1, 0, 0, 0], [0, 0, 3, 0], [1, 0, 0, 0], [0, 1, 0, 0]])
-    codes, row_of = merge.encoded(changes), np.int32([0, 1, 2, 0, 1])
-    coarse = merge.empty_codes(3, 4)
-    merge.merge_changes(fine, codes, row_of, np.array([0, 3, 5]), coarse)
-    rows = merge.decoded(fine)
+    codes, row_of = quantize.encoded(changes), np.int32([0, 1, 2, 0, 1])
+    coarse = quantize.empty_codes(3, 4)
+    quantize.merge_changes(fine, codes, row_of, np.array([0, 3, 5]), coarse)
+    rows = quantize.decoded(fine)
     np.testing.assert_allclose(rows, [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 3, 0]], atol=0.02)
-    np.testing.assert_allclose(merge.decoded(coarse), rows, atol=0.02)
+    np.testing.assert_allclose(quantize.decoded(coarse), rows, atol=0.02)
 
 
-@given(st.floats(1e-12, 1e12), st.sampled_from([np.int8, merge.FINE]))
+@given(st.floats(1e-12, 1e12), st.sampled_from([np.int8, quantize.FINE]))
 def test_codes_keep_their_digits_at_any_scale(scale, kind):
     rows = (np.random.default_rng(0).normal(0, scale, (5, 33))).astype(np.float32)
-    back = merge.decoded(merge.encoded(rows, kind))
+    back = quantize.decoded(quantize.encoded(rows, kind))
     assert np.abs(back - rows).max() <= 1.01 * np.abs(rows).max() / np.iinfo(kind).max
 
 
 def test_codes_do_not_hide_a_diverged_row():
-    back = merge.decoded(merge.encoded(np.float32([[1, np.nan], [np.inf, 1], [1, 0]]), merge.FINE))
+    back = quantize.decoded(
+        quantize.encoded(np.float32([[1, np.nan], [np.inf, 1], [1, 0]]), quantize.FINE)
+    )
     assert np.isnan(back).all(axis=1).tolist() == [True, True, False]
 
 

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from line_spark import Embeddings
+from line_spark.config import Settings
 from line_spark.demo import planted
 from line_spark.errors import InputError
-from line_spark.exchange.tasks import Crew
-from line_spark.graph import index
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline.train import train
-from line_spark.settings import Settings
+from line_spark.preprocess import adjacency
+from line_spark.spark.tasks import Crew
 from line_spark.store.catalog import Store
 from line_spark.store.forget import forget
 from tests.fake_training import id_list
@@ -24,7 +24,7 @@ GRAPH = planted(600, 5000, 6)
 def original(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parent")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(index, "_PART_VERTICES", 300)
+        patch.setattr(adjacency, "_PART_VERTICES", 300)
         fit(spark, GRAPH, folder, version="first", as_of="2020-01-10")
     return folder
 
@@ -150,7 +150,7 @@ def test_a_backfill_reads_no_row_from_its_future(spark, store):
 
 
 def test_alignment_collects_a_few_parts_however_many_there_are(spark, store, monkeypatch):
-    monkeypatch.setattr(index, "_PART_VERTICES", 100)
+    monkeypatch.setattr(adjacency, "_PART_VERTICES", 100)
     tasks, real = {}, Crew.map
 
     def counted(crew, count, task, *rest):

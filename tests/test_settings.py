@@ -2,8 +2,8 @@ import pytest
 
 from line_spark.cli import parser
 from line_spark.cli.options import given_settings, reference
+from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.settings import Settings
 from tests.helpers import ROOT
 
 

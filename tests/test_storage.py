@@ -1,9 +1,9 @@
 import pytest
 from pyarrow import fs
 
-from line_spark import storage
+import line_spark.fs
 from line_spark.errors import InputError, redact
-from line_spark.storage import Location
+from line_spark.fs import Location
 
 
 @pytest.mark.parametrize(
@@ -51,6 +51,6 @@ def test_only_a_bad_uri_is_bad_input(monkeypatch):
         def from_uri(uri):
             raise OSError("Connection reset")
 
-    monkeypatch.setattr(storage.fs, "FileSystem", Unreachable)
+    monkeypatch.setattr(line_spark.fs.fs, "FileSystem", Unreachable)
     with pytest.raises(OSError, match="Connection reset"):
         Location.of("s3://bucket/store").exists()

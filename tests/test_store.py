@@ -11,8 +11,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from line_spark import Embeddings
+from line_spark.config import Settings
 from line_spark.errors import GateError, InputError, LineError
-from line_spark.settings import Settings
 from line_spark.store import lease
 from line_spark.store.catalog import Store, folder_name
 from line_spark.store.lease import LeaseLostError, Process, running

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from line_spark import Embeddings
 from line_spark.errors import InputError, LineError
-from line_spark.storage import Location
+from line_spark.fs import Location
 from line_spark.store import lease, publishing
 from line_spark.store.catalog import Store
 from line_spark.store.forget import forget

@@ -11,12 +11,12 @@ from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.tuning import CrossValidator
 
 from line_spark import LINE, Embeddings, LINEModel
+from line_spark.analysis import links, recommend
+from line_spark.analysis.labels import read_labels
+from line_spark.analysis.ranking import link_measures
 from line_spark.demo import planted
 from line_spark.errors import InputError
 from line_spark.store.catalog import Store
-from line_spark.tools import links, recommend
-from line_spark.tools.labels import read_labels
-from line_spark.tools.ranking import link_measures
 from tests.helpers import ROOT, fit, run
 
 AWKWARD = "</script><img src=x onerror=alert(1)> & co"

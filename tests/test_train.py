@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 from line_spark import Embeddings
 from line_spark.demo import planted
 from line_spark.errors import LineError
-from line_spark.graph import index
-from line_spark.training import merging
+from line_spark.preprocess import adjacency
+from line_spark.train import average
 from tests.helpers import JOB, files_in, fit, purity, run
 
 
@@ -51,12 +51,12 @@ def test_bad_input_changes_nothing_in_the_store(cli, clubs, tmp_path):
 
 
 def test_vectors_do_not_depend_on_row_order_or_on_how_merges_run(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(index, "_PART_VERTICES", 100)
+    monkeypatch.setattr(adjacency, "_PART_VERTICES", 100)
     table = pd.concat([planted(200, 1500, 4)] * 3)
     table["weight"] = np.random.default_rng(0).lognormal(0, 1, len(table))
     options = {"shards": 2, "threads": 2, "rounds": 2, "samples": "300K", "densify": 16}
     first = fit(spark, table, tmp_path / "a", **options)
-    monkeypatch.setattr(merging, "_DRIVER_MERGE_BYTES", 0)
+    monkeypatch.setattr(average, "_DRIVER_MERGE_BYTES", 0)
     monkeypatch.setattr("line_spark.pipeline.fit.one_copy_pays", lambda *_: False)
     second = fit(
         spark,

@@ -6,6 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from line_spark.analysis.embeddings import Embeddings
+from line_spark.analysis.extras import require_analysis
 from line_spark.cli.jobs import session_for
 from line_spark.cli.options import (
     INPUT,
@@ -20,13 +22,11 @@ from line_spark.cli.options import (
     share,
 )
 from line_spark.cli.printing import print_table
+from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.settings import Settings
-from line_spark.storage import Location
+from line_spark.fs import Location
 from line_spark.store.outputs import require_apart, require_file_writable, require_folder_writable
 from line_spark.store.tables import SIDES
-from line_spark.tools.embeddings import Embeddings
-from line_spark.tools.extras import require_analysis
 
 
 def add_commands(commands: Any) -> None:
@@ -104,10 +104,10 @@ def similar_command(arguments: argparse.Namespace) -> None:
 
 def recommend_command(arguments: argparse.Namespace) -> None:
     """Find the best new links for some or all vertices, leaving out those in --edges."""
+    from line_spark.analysis.recommend import recommend
     from line_spark.inputs.columns import reading
+    from line_spark.inputs.like_version import for_existing_links
     from line_spark.inputs.sources import read_edges, read_ids, spark_frame
-    from line_spark.pipeline.like_version import for_existing_links
-    from line_spark.tools.recommend import recommend
 
     version = _open(arguments).version
     if not (arguments.output or arguments.id or arguments.ids):
@@ -140,7 +140,7 @@ def recommend_command(arguments: argparse.Namespace) -> None:
 
 def export_command(arguments: argparse.Namespace) -> None:
     """Write the vectors in word2vec's text or binary format."""
-    from line_spark.tools.export import export, is_export
+    from line_spark.analysis.export import export, is_export
 
     embeddings, output = _open(arguments), Location.of(arguments.output)
     require_file_writable(output, is_export, _inputs_of(embeddings), arguments.overwrite)
@@ -155,8 +155,8 @@ def _inputs_of(embeddings: Embeddings) -> list[str | None]:
 def report_command(arguments: argparse.Namespace) -> None:
     """Write one HTML page about a version: a map of its vertices, and how training went."""
     require_analysis()
-    from line_spark.tools.labels import read_labels
-    from line_spark.tools.report import is_report, render
+    from line_spark.analysis.labels import read_labels
+    from line_spark.analysis.report import is_report, render
 
     embeddings, output = _open(arguments), Location.of(arguments.output)
     inputs = [arguments.labels, *_inputs_of(embeddings)]
@@ -182,14 +182,14 @@ def evaluate_command(arguments: argparse.Namespace) -> None:
         )
     if arguments.store:
         require_analysis()
-        from line_spark.tools.labels import evaluate_labels, read_labels
+        from line_spark.analysis.labels import evaluate_labels, read_labels
 
         embeddings = _open(arguments)
         labels = read_labels(embeddings, arguments.labels, arguments.side or "src")
         _print_scores(evaluate_labels(embeddings, labels, arguments.shares), 2)
     else:
+        from line_spark.analysis.links import evaluate_links
         from line_spark.inputs.sources import read_edges
-        from line_spark.tools.links import evaluate_links
 
         settings = Settings.parse(given)
         rows = read_edges(session_for(settings.edges, settings.exclude_ids), settings)

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from line_spark.cli.options import INPUT, add_command, add_overwrite, add_settings, given_settings
+from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.settings import Settings
 from line_spark.store.catalog import Store
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def add_commands(commands: Any) -> None:
 
 
 def session_for(*tables: str | None, catalog: bool = False) -> "SparkSession":
-    from line_spark.exchange.session import start_session
+    from line_spark.spark.session import start_session
 
     return start_session(catalog or any(table and table.startswith("table:") for table in tables))
 
@@ -61,7 +61,7 @@ def plan_command(arguments: argparse.Namespace) -> None:
     """Print how `train` would run and what it would cost, without training."""
     settings = _settings(arguments, "edges")
     from line_spark.pipeline.train import plan
-    from line_spark.training.plan import gigabytes
+    from line_spark.train.plan import gigabytes
 
     with tempfile.TemporaryDirectory() as scratch:
         settings = replace(settings, output=settings.output or settings.work_dir or scratch)
@@ -87,8 +87,8 @@ def infer_command(arguments: argparse.Namespace) -> dict[str, Any]:
     """Fit vectors for vertices that a version has not seen, leaving the version as it is."""
     given = _settings(arguments, "edges")
     version = Store.at(arguments.model).open(arguments.model_version)
-    from line_spark.pipeline.infer import infer
-    from line_spark.pipeline.like_version import for_new_edges
+    from line_spark.infer.job import infer
+    from line_spark.inputs.like_version import for_new_edges
 
     settings = for_new_edges(version, given_settings(arguments))
     spark = session_for(given.edges, given.exclude_ids)

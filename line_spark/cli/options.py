@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 import tomli
 
+from line_spark.config import Settings, flag, real, switch, whole
 from line_spark.errors import InputError
-from line_spark.settings import Settings, flag, real, switch, whole
-from line_spark.storage import Location
+from line_spark.fs import Location
 
 OPTIONS = {option.name: option for option in fields(Settings)}
 INPUT = [name for name, option in OPTIONS.items() if option.metadata["group"] == "Input"]

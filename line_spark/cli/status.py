@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from line_spark.storage import Location
+from line_spark.fs import Location
 from line_spark.store.outputs import require_file_writable
 
 _OUTCOMES = {0: "success", 1: "error", 2: "bad_input", 3: "gate_failed"}

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.layout import (
     DELIMITERS,
@@ -17,7 +18,6 @@ from line_spark.inputs.layout import (
     split,
     unmarked,
 )
-from line_spark.settings import Settings
 
 COMMA_NUMBER = r"^-?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$"  # 824,99 or 1.200 or 1.200,5
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")

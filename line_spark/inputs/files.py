@@ -13,9 +13,9 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
 from line_spark.errors import InputError
+from line_spark.fs import literal
 from line_spark.inputs.columns import resolved
 from line_spark.inputs.lakes import MARKERS, bare_files_error, folders_above
-from line_spark.storage import literal
 
 _REQUESTS_AT_ONCE = 8
 _SUMMARIES = ("/_metadata", "/_common_metadata")  # Parquet's, which Spark lists too

@@ -9,11 +9,11 @@ from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DecimalType, DoubleType, IntegralType, StringType
 
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, quoted, require
 from line_spark.inputs.ids import INTEGER, NULL_MARKERS, WHOLE_FLOAT
 from line_spark.inputs.text import TextTable
-from line_spark.settings import Settings
 
 
 class _Spelling(enum.IntEnum):

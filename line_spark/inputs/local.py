@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from line_spark.errors import InputError
+from line_spark.fs import Location
 from line_spark.inputs.ids import parse_ids
 from line_spark.inputs.lakes import MARKERS, bare_files_error, folders_above
 from line_spark.inputs.layout import (
@@ -20,7 +21,6 @@ from line_spark.inputs.layout import (
     log_skipped,
     split,
 )
-from line_spark.storage import Location
 
 _NO_FOLDER = (FileNotFoundError, NotADirectoryError, PermissionError)
 

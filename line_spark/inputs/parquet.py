@@ -16,9 +16,9 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import IntegralType, NumericType, StructField, StructType
 
 from line_spark.errors import InputError
+from line_spark.fs import Location
 from line_spark.inputs.columns import column, find, is_users_fault, missing_column_error, resolved
 from line_spark.inputs.files import Files, in_parallel, literal, union
-from line_spark.storage import Location
 
 
 def read_parquet(files: Files, ids: Sequence[str]) -> DataFrame:

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from line_spark.config import Settings
 from line_spark.errors import InputError, redact
-from line_spark.exchange.tasks import map_partitions
 from line_spark.inputs.columns import column, find, reading, resolved
 from line_spark.inputs.edge_layout import edge_layout
 from line_spark.inputs.files import Files
@@ -19,7 +19,7 @@ from line_spark.inputs.ids import parse_ids
 from line_spark.inputs.layout import id_table_layout
 from line_spark.inputs.parquet import read_parquet, require_in_every_file
 from line_spark.inputs.text import head_of, read_text
-from line_spark.settings import Settings
+from line_spark.spark.tasks import map_partitions
 
 TABLE = "table:"
 MOST_IDS = 10_000_000

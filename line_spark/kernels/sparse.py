@@ -7,7 +7,7 @@ from numba.extending import register_jitable
 
 from line_spark.kernels.hashing import GOLDEN
 from line_spark.kernels.jit import jit
-from line_spark.kernels.merge import unit_of
+from line_spark.kernels.quantize import unit_of
 from line_spark.kernels.simd import prefetch
 
 SKETCH = 16  # min-hashes of a vertex's neighbours

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.kernels import merge, sgd
+from line_spark.kernels import quantize, sgd
 from line_spark.kernels.hashing import stream
 from line_spark.kernels.sampling import Sampler, copies_of_hot_row
-from line_spark.kernels.team import Barring, Neighbours, Team
+from line_spark.kernels.threads import Barring, Neighbours, Team
 
 _LEAST_RATE = 1e-4  # of the starting rate, as in the original
 # Each sweep hashes the blocks anew, lowers the rate and merges the hot rows.
@@ -96,9 +96,9 @@ class _HotCopies:
     def merge(self) -> None:
         if not len(self.hot):
             return
-        codes = merge.encoded(self.rows - self.model[self.originals])
-        merged = merge.encoded(self.model[self.hot], merge.FINE)
+        codes = quantize.encoded(self.rows - self.model[self.originals])
+        merged = quantize.encoded(self.model[self.hot], quantize.FINE)
         row_of = np.repeat(np.arange(len(merged), dtype=np.int32), self.each)
-        unused = merge.empty_codes(len(merged), self.model.shape[1])
-        merge.merge_changes(merged, codes, row_of, np.array([0, len(codes)]), unused)
-        self.model[self.hot] = merge.decoded(merged)
+        unused = quantize.empty_codes(len(merged), self.model.shape[1])
+        quantize.merge_changes(merged, codes, row_of, np.array([0, len(codes)]), unused)
+        self.model[self.hot] = quantize.decoded(merged)

@@ -1,21 +1,20 @@
 """Training and finishing each order of a prepared graph."""
 
-from line_spark.exchange.tasks import Crew
-from line_spark.graph.pagerank import pagerank
-from line_spark.pipeline import checkpoints
+from line_spark.config import Settings
 from line_spark.pipeline.prepare import Prepared
 from line_spark.pipeline.progress import Stopwatch, logged
-from line_spark.settings import Settings
+from line_spark.postprocess.diagnostics import survey
+from line_spark.postprocess.smooth import Half, align, choose_space, finish
+from line_spark.preprocess.pagerank import pagerank
+from line_spark.spark.tasks import Crew
 from line_spark.store.lease import Run
-from line_spark.store.space import Space
-from line_spark.training import refresh
-from line_spark.training.course import Training
-from line_spark.training.model import Model, Start
-from line_spark.training.plan import one_copy_pays
-from line_spark.training.rounds import run_rounds
-from line_spark.training.shards import Objective, build_shards
-from line_spark.vectors.finish import Half, align, choose_space, finish
-from line_spark.vectors.survey import survey
+from line_spark.store.transform import Space
+from line_spark.train import checkpoint, warm_start
+from line_spark.train.context import Training
+from line_spark.train.model import Model, Start
+from line_spark.train.plan import one_copy_pays
+from line_spark.train.rounds import run_rounds
+from line_spark.train.shards import Objective, build_shards
 
 
 def train_order(
@@ -24,7 +23,7 @@ def train_order(
     plan, diff, passing = job.plan, job.diff, crew.within(f"graph/order-{order}")
     start, state = (
         Start(job.given.layout, order, settings.dim, settings.seed),
-        checkpoints.load(run, order),
+        checkpoint.load(run, order),
     )
     if state and state.rounds == plan.rounds:
         return Model(start, state)
@@ -38,7 +37,7 @@ def train_order(
     given = None
     if diff and not state:
         with watch("inherit"):
-            given = refresh.inherit(passing, job.given, diff, start)
+            given = warm_start.inherit(passing, job.given, diff, start)
     one_copy = one_copy_pays(job.census.vertices, len(shards), sum(each.shared for each in shards))
     training = Training(
         shards, start, given, plan, settings, job.learning_rate, job.generation, one_copy
@@ -47,7 +46,7 @@ def train_order(
     with watch("train"):
         states = run_rounds(crew.within("rounds"), training, state)
         for state in logged(states, order, plan, state.rounds if state else 0, later_rounds):  # noqa: B020
-            checkpoints.save(run, order, state)
+            checkpoint.save(run, order, state)
     passing.folder.delete()
     assert state
     return Model(start, state)

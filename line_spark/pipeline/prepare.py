@@ -2,21 +2,21 @@
 
 from dataclasses import asdict, dataclass
 
+from line_spark.config import Settings
 from line_spark.errors import GateError
-from line_spark.exchange.session import describe
-from line_spark.exchange.tasks import Crew
-from line_spark.graph import densify
-from line_spark.graph.diff import GraphDiff, compare
-from line_spark.graph.holdout import hold_out
-from line_spark.graph.index import Census
-from line_spark.graph.parts import Graph
 from line_spark.pipeline.progress import Stopwatch, log, log_figures
-from line_spark.settings import Settings
+from line_spark.preprocess import densify
+from line_spark.preprocess.adjacency import Census
+from line_spark.preprocess.diff import GraphDiff, compare
+from line_spark.preprocess.graph import Graph
+from line_spark.preprocess.holdout import hold_out
+from line_spark.spark.session import describe
+from line_spark.spark.tasks import Crew
 from line_spark.store import gate
 from line_spark.store.figures import GateReport
 from line_spark.store.version import Version
-from line_spark.training import refresh
-from line_spark.training.plan import Plan, Size, cold_samples, make_plan
+from line_spark.train import warm_start
+from line_spark.train.plan import Plan, Size, cold_samples, make_plan
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def prepare(
 ) -> Prepared:
     crew, diff = crew.within("graph"), None
     if parent:
-        refresh.require_compatible(parent, settings, census.id_type)
+        warm_start.require_compatible(parent, settings, census.id_type)
         with watch("inherit"):
             diff = compare(crew, given, census.totals, parent)
         log.info(
@@ -71,8 +71,8 @@ def prepare(
     cold = cold_samples(Size(vertices, given.arcs, parts, census.degrees), settings)
     samples, rate = settings.samples or cold, settings.learning_rate
     if diff:
-        samples = settings.samples or refresh.samples_for(cold, diff.restarted / vertices)
-        rate *= refresh.rate_share(diff.restarted / vertices, samples / cold)
+        samples = settings.samples or warm_start.samples_for(cold, diff.restarted / vertices)
+        rate *= warm_start.rate_share(diff.restarted / vertices, samples / cold)
     size = Size(vertices, trained.arcs, parts, census.degrees)
     plan = make_plan(size, settings, describe(crew.spark), samples)
     return Prepared(given, kept, trained, census, rule, diff, plan, rate)

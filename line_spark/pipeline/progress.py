@@ -10,8 +10,8 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from line_spark.store.figures import GateReport
-from line_spark.training.model import State
-from line_spark.training.plan import Plan
+from line_spark.train.model import State
+from line_spark.train.plan import Plan
 
 log = logging.getLogger("line_spark")
 

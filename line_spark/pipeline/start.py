@@ -3,13 +3,13 @@
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from line_spark.exchange.session import crew_for, require_shared
-from line_spark.exchange.tasks import Crew
-from line_spark.graph.index import Census, build_graph
-from line_spark.graph.parts import Graph
-from line_spark.graph.stash import stash_rows
+from line_spark.config import Settings
 from line_spark.pipeline.progress import Stopwatch, log
-from line_spark.settings import Settings
+from line_spark.preprocess.adjacency import Census, build_graph
+from line_spark.preprocess.graph import Graph
+from line_spark.preprocess.ingest import stash_rows
+from line_spark.spark.session import crew_for, require_shared
+from line_spark.spark.tasks import Crew
 from line_spark.store.lease import Run
 
 

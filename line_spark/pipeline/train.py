@@ -5,21 +5,22 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.exchange.tasks import Crew
-from line_spark.graph.index import Census
-from line_spark.graph.parts import Graph
 from line_spark.inputs.columns import reading
 from line_spark.inputs.id_types import with_typed_ids
 from line_spark.inputs.sources import absolute_address, read_edges
-from line_spark.pipeline import checkpoints, exclusions
 from line_spark.pipeline.fit import finish_order, train_order
-from line_spark.pipeline.manifest import describe_version, fingerprint
 from line_spark.pipeline.prepare import Prepared, prepare
 from line_spark.pipeline.progress import Stopwatch, log, log_figures
 from line_spark.pipeline.start import index_rows
-from line_spark.pipeline.view import point_view, require_view_possible
-from line_spark.settings import Settings
+from line_spark.postprocess.manifest import describe_version, fingerprint
+from line_spark.postprocess.view import point_view, require_view_possible
+from line_spark.postprocess.write import write_tables
+from line_spark.preprocess import exclusions
+from line_spark.preprocess.adjacency import Census
+from line_spark.preprocess.graph import Graph
+from line_spark.spark.tasks import Crew
 from line_spark.store import blocklist, publishing
 from line_spark.store.catalog import Store
 from line_spark.store.lease import Run, running
@@ -27,7 +28,7 @@ from line_spark.store.manifest import ACCEPTED, Manifest
 from line_spark.store.outputs import require_place_for_store
 from line_spark.store.publishing import Draft
 from line_spark.store.version import Version
-from line_spark.vectors.write import write_tables
+from line_spark.train import checkpoint
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def _write_version(
 ) -> Manifest:
     crew, version = given.crew, draft.version
     job = prepare(crew, given.graph, given.census, settings, draft.parent, watch)
-    job = replace(job, plan=checkpoints.resume(run, job.plan))
+    job = replace(job, plan=checkpoint.resume(run, job.plan))
     log.info(
         f"{job.plan.samples:,} samples an order, on {job.plan.shards} shard(s) of "
         f"{job.plan.threads} thread(s), in {job.plan.rounds} round(s)."

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from line_spark.storage import Location
+from line_spark.fs import Location
 from line_spark.store.catalog import Store
 from line_spark.store.lease import run_prefix
 

@@ -8,7 +8,7 @@ import hashlib
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from line_spark.storage import Location
+from line_spark.fs import Location
 from line_spark.store.catalog import Store
 from line_spark.store.tables import SIDES
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from line_spark.errors import InputError
-from line_spark.storage import Location, side_by_side
+from line_spark.fs import Location, side_by_side
 from line_spark.store.manifest import ACCEPTED
 from line_spark.store.version import Version
 

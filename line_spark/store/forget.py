@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from line_spark.errors import InputError, LineError
-from line_spark.storage import Location
+from line_spark.fs import Location
 from line_spark.store import audit, blocklist
 from line_spark.store.catalog import Store
 from line_spark.store.lease import Run, running

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from line_spark.settings import Settings
+from line_spark.config import Settings
 from line_spark.store.figures import GateReport, GraphFigures, OrderFigures
 
 _USUAL_MAX_CHANGE = 1.5

@@ -20,8 +20,8 @@ from typing import Any
 import psutil
 
 from line_spark.errors import DivergedError, GateError, LineError
+from line_spark.fs import Location
 from line_spark.records import from_json
-from line_spark.storage import Location
 from line_spark.store.catalog import Store
 
 RUNS, WORK = "_runs", "_work"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from line_spark.settings import MOST_AHEAD, ModelTraits
+from line_spark.config import MOST_AHEAD, ModelTraits
 from line_spark.store.figures import GateReport
 
 FORMAT = 2

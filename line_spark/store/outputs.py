@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from line_spark.errors import InputError
-from line_spark.storage import Location
+from line_spark.fs import Location
 from line_spark.store.blocklist import FORGOTTEN
 from line_spark.store.catalog import LATEST, Store
 from line_spark.store.lease import RUNS, WORK

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from line_spark.storage import Location
+from line_spark.fs import Location
 from line_spark.store.catalog import Store
 from line_spark.store.lease import WORK, Run, run_prefix, running
 

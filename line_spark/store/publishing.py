@@ -8,8 +8,8 @@ import uuid
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timezone
 
+from line_spark.config import MOST_AHEAD, Settings, now
 from line_spark.errors import GateError, InputError, LineError
-from line_spark.settings import MOST_AHEAD, Settings, now
 from line_spark.store import gate
 from line_spark.store.catalog import LATEST, Store
 from line_spark.store.lease import Run, running

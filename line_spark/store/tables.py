@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from line_spark.storage import Location
+from line_spark.fs import Location
 
 EMBEDDINGS, MODEL = "embeddings", "model"
 SIDES = ("src", "dst")

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from line_spark.errors import InputError, LineError
+from line_spark.fs import Location, side_by_side
 from line_spark.records import from_json
-from line_spark.storage import Location, side_by_side
 from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
 from line_spark.store.tables import EMBEDDINGS, GROUP_ROWS, MODEL, part_name, run_of, write_table
 

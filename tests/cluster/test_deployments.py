@@ -275,7 +275,7 @@ def test_the_docker_files(edges, tmp_path):
 @pytest.mark.parametrize(("name", "cpus"), [("laptop", 1), ("cluster", 8), ("kubernetes", 8)])
 def test_spark_loads_each_settings_file(tmp_path, name, cpus):
     (tmp_path / "show.py").write_text(
-        "from line_spark.exchange.session import describe, start_session\nprint(describe(start_session()))"
+        "from line_spark.spark.session import describe, start_session\nprint(describe(start_session()))"
     )
     log = run(
         "spark-submit",

@@ -1,0 +1,206 @@
+"""A trained version, without Spark."""
+
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from line_spark.errors import InputError, UnknownIdError
+from line_spark.store.catalog import Store
+from line_spark.store.tables import EMBEDDINGS, MODEL, SIDES, as_matrix, sides_of
+from line_spark.store.version import Version
+
+if TYPE_CHECKING:
+    from line_spark.infer.fold_in import Frozen
+
+Weighted = Iterable[Any] | Mapping[Any, float]
+
+
+class Similar(NamedTuple):
+    id: Any
+    cosine: float
+
+
+class Embeddings:
+    """`ids`, and `vectors` with a row for each. Nothing is read until it is used."""
+
+    def __init__(self, version: Version) -> None:
+        self.version = version
+
+    @classmethod
+    def open(cls, store: "str | os.PathLike[str]", version: str | None = None) -> "Embeddings":
+        """A version of a store; by default the published one."""
+        return cls(Store.at(store).open(version))
+
+    @cached_property
+    def _parts(self) -> list[pa.Table]:
+        version = self.version
+        return [version.read(EMBEDDINGS, part, version.id_columns) for part in range(version.parts)]
+
+    @cached_property
+    def vertices(self) -> pa.Table:
+        """`id`, and `side` if there are two."""
+        return pa.concat_tables(self._parts)
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return self.vertices["id"].to_numpy()
+
+    @cached_property
+    def sides(self) -> np.ndarray:
+        """0 for "src" and 1 for "dst"; all 0 without --bipartite."""
+        return sides_of(self.vertices)
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        return self.column("vector")
+
+    def column(
+        self, name: str, table: str = EMBEDDINGS, rows: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A column such as `degree` or `target`: all of it, or these rows."""
+        ends = np.cumsum([len(part) for part in self._parts])
+        wanted = np.arange(ends[-1]) if rows is None else np.asarray(rows)
+        if wanted.dtype == bool:
+            wanted = np.arange(ends[-1])[wanted]
+        if len(wanted) and not 0 <= wanted.min() <= wanted.max() < ends[-1]:
+            raise IndexError(f"Rows must be from 0 to {ends[-1] - 1:,}.")
+        parts, out = np.searchsorted(ends, wanted, "right"), None
+        for part in np.unique(parts).tolist():
+            mine = parts == part
+            places = wanted[mine] - (ends[part] - len(self._parts[part]))
+            values = as_matrix(self.version.take(table, part, places, [name])[name])
+            out = np.empty((len(wanted), *values.shape[1:]), values.dtype) if out is None else out
+            out[mine] = values
+        return np.empty(0) if out is None else out
+
+    def rows(self, ids: Iterable[Any], side: str = "src") -> np.ndarray:
+        """The row of each id. An unknown id is an error: choose the known ones with `has`."""
+        ids = list(ids)
+        rows, known = self._look_up(ids, side)
+        if not known.all():
+            raise UnknownIdError(
+                f"The version '{self.version.name}' has no vertex {ids[int(known.argmin())]!r} "
+                f"({(~known).sum():,} of {len(ids):,} ids are unknown). `has(ids)` tells which."
+            )
+        return rows
+
+    def has(self, ids: Iterable[Any], side: str = "src") -> np.ndarray:
+        """For each id, whether it is a vertex."""
+        return self._look_up(ids, side)[1]
+
+    def _look_up(self, ids: Iterable[Any], side: str) -> tuple[np.ndarray, np.ndarray]:
+        index = self._index[self._side(side)]
+        rows = np.array([index.get(self.version.typed_id(id_), -1) for id_ in ids], np.int64)
+        return rows, rows >= 0
+
+    @cached_property
+    def _index(self) -> list[dict[Any, int]]:
+        members = (np.flatnonzero(self.sides == side) for side in range(len(SIDES)))
+        return [dict(zip(self.ids[rows].tolist(), rows.tolist(), strict=True)) for rows in members]
+
+    def _side(self, side: str) -> int:
+        if side not in SIDES:
+            raise InputError(f"A side is 'src' or 'dst', not {side!r}.")
+        return SIDES.index(side) * self.version.settings.bipartite
+
+    def _find(self, id_: Any, side: str | None) -> int:
+        typed = self.version.typed_id(id_)
+        found = pc.equal(self.vertices["id"], typed).fill_null(False).to_numpy()
+        rows = np.flatnonzero(found & (self.sides == self._side(side)) if side else found)
+        if not len(rows):
+            raise UnknownIdError(f"The version '{self.version.name}' has no vertex {id_!r}.")
+        if len(rows) > 1:
+            raise InputError(
+                f"{id_!r} is an id on both sides. Say which with --side src or --side dst."
+            )
+        return int(rows[0])
+
+    def similar(self, id_: Any, k: int = 10, side: str | None = None) -> list[Similar]:
+        """The k nearest vertices of the same side, by cosine.
+
+        It streams the files, unless `vectors` has been loaded.
+        """
+        row = self._find(id_, side)
+        loaded = vars(self).get("vectors")
+        wanted = self.column("vector", rows=np.array([row]))[0] if loaded is None else loaded[row]
+
+        def scan(part: int) -> list[np.ndarray]:
+            batches = self.version.batches(EMBEDDINGS, part, ["vector"])
+            return [
+                np.einsum("ij,j", as_matrix(batch["vector"]), wanted)
+                for batch in batches
+                if len(batch)
+            ]
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            scans = (
+                pool.map(scan, range(self.version.parts)) if loaded is None else [[loaded @ wanted]]
+            )
+            cosines = np.concatenate([piece for pieces in scans for piece in pieces])
+        cosines /= wanted @ wanted  # every vector has the same length
+        others = np.flatnonzero(self.sides == self.sides[row])
+        others = others[others != row]
+        if k < len(others):
+            others = others[np.argpartition(-cosines[others], k)[:k]]
+        best = others[np.argsort(-cosines[others], kind="stable")]
+        return [*map(Similar, self.vertices["id"].take(best).to_pylist(), cosines[best].tolist())]
+
+    @cached_property
+    def _frozen(self) -> tuple["Frozen", dict[str, np.ndarray]]:
+        from line_spark.infer.fold_in import Frozen, coded
+
+        frozen, known = Frozen.of(self.version), {"degree": self.column("degree")}
+        for name in frozen.columns:
+            known |= coded(
+                {name: self.column(name, EMBEDDINGS if name == "vector" else MODEL)}, [name]
+            )
+        return frozen, known
+
+    def infer(self, neighbours: Weighted, incoming: Weighted = (), side: str = "src") -> np.ndarray:
+        """A vector for one new vertex, from its neighbours' ids, or a mapping of them to weights.
+
+        In a directed graph, `neighbours` are its targets and `incoming` its sources. With
+        --bipartite, `side` is the new vertex's own. The first call loads the model.
+        """
+        from line_spark.infer.fold_in import fit_newcomers
+        from line_spark.preprocess.graph import Adjacency
+
+        settings, (frozen, known) = self.version.settings, self._frozen
+        arcs = [
+            (id_, given[id_] if isinstance(given, Mapping) else 1.0, is_incoming)
+            for is_incoming, given in enumerate([neighbours, incoming])
+            for id_ in ([given] if isinstance(given, str) else given)
+        ]
+        weights = np.array([arc[1] for arc in arcs], float)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise InputError("Weights must be finite and not negative.")
+        rows, is_known = self._look_up((arc[0] for arc in arcs), SIDES[1 - self._side(side)])
+        useful = is_known & (weights > 0)
+        if not useful.any():
+            raise InputError(
+                "None of the neighbours is in the model, so there is nothing to infer from."
+            )
+        rows, places = np.unique(rows[useful], return_inverse=True)
+        inward = np.array([arc[2] for arc in arcs], bool)[useful]
+        both = [
+            weights[useful] * ((inward == way) | (not settings.one_way)) for way in (False, True)
+        ]
+        transform = {"none": np.positive, "log1p": np.log1p, "binary": np.sign}[
+            settings.weight_transform
+        ]
+        outgoing, arriving = (
+            transform(np.bincount(places, each)).astype(np.float32) for each in both
+        )
+        lists = Adjacency(
+            np.array([0, len(rows)]), np.arange(len(rows), dtype=np.int32), outgoing, arriving
+        )
+        theirs = {name: values[rows] for name, values in known.items()}
+        return fit_newcomers(frozen, lists, np.array([self._side(side)]), theirs, contexts=False)[
+            "vector"
+        ][0]

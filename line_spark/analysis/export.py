@@ -1,0 +1,76 @@
+"""The word2vec formats, as the original tool writes them."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from line_spark.analysis.embeddings import Embeddings
+from line_spark.errors import InputError
+from line_spark.fs import Location
+from line_spark.store.tables import EMBEDDINGS, as_bytes, as_matrix
+
+_UNWRITABLE = r"[\s\p{Z}\p{Cc}]"  # the formats end an id at white space
+
+
+def export(embeddings: Embeddings, path: Location, binary: bool, side: str | None = None) -> int:
+    """Write a header, then each vertex's id and vector. Returns the number of vertices."""
+    version, vertices = embeddings.version, embeddings.vertices
+    if version.settings.bipartite != bool(side):
+        raise InputError(
+            "This version has no sides."
+            if side
+            else "Ids may clash across sides. Choose --side src or --side dst."
+        )
+    chosen = pc.field("side") == side if side else pc.scalar(True)
+    ids = vertices.filter(chosen)["id"].cast(pa.string())
+    if len(bad := ids.filter(pc.match_substring_regex(ids, _UNWRITABLE))):
+        raise InputError(
+            f"word2vec files cannot hold an id with white space or control characters. "
+            f"{len(bad):,} have some, such as {bad[0].as_py()!r}. Read the Parquet files instead."
+        )
+    with path.replacing() as stream:
+        stream.write(f"{len(ids)} {version.settings.dim * len(version.settings.orders)}\n".encode())
+        for part in range(version.parts):
+            for batch in version.batches(EMBEDDINGS, part, [*version.id_columns, "vector"]):
+                if len(batch := batch.filter(chosen)):
+                    rows = as_matrix(batch["vector"])
+                    values = as_bytes(rows).to_pylist() if binary else _as_text(rows)
+                    names = batch["id"].cast(pa.string()).cast(pa.binary()).to_pylist()
+                    stream.write(
+                        b"".join(b"%s %s\n" % line for line in zip(names, values, strict=True))
+                    )
+    return len(ids)
+
+
+def is_export(file: Location) -> bool:
+    """Whether a file starts as `export` starts one: a header, and a vector of unit-length halves."""
+    with file.reader() as stream:
+        start = re.match(rb"\d+ (\d{1,4})\n\S+ (.*)", stream.read(2**16), re.DOTALL)
+    if not start:
+        return False
+    width, rest = int(start[1]), start[2]
+    if text := re.match(rb"(-?[01]\.\d{6} ){%d}\n" % width, rest):
+        vector = np.array(text[0].split(), float)
+    elif rest[4 * width : 4 * width + 1] == b"\n":
+        vector = np.frombuffer(rest, "<f4", width).astype(float)
+    else:
+        return False
+    return bool(np.isclose(vector @ vector, [1, 2], atol=1e-3).any())
+
+
+def _as_text(rows: np.ndarray) -> list[bytes]:
+    """Each value of -1 to 1 as `%f ` prints it, from tables of its digits: printf is far slower."""
+    millionths = np.rint(np.abs(rows) * np.float64(1e6)).astype(np.int32)
+    high, low = np.divmod(millionths, 1000)
+    cells = np.empty(rows.shape, [("high", "S6"), ("low", "S4")])
+    cells["high"] = _HIGH[high + 1001 * np.signbit(rows)]
+    cells["low"] = _LOW[low]
+    return [row.tobytes().replace(b"\0", b"") for row in cells]
+
+
+_HIGH = np.array(
+    [f"{sign}{number / 1000:.3f}" for sign in ("", "-") for number in range(1001)], "S6"
+)
+_LOW = np.array([f"{number:03d} " for number in range(1000)], "S4")

@@ -1,0 +1,1 @@
+"""Vectors for vertices that a version has not seen."""

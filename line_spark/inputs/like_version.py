@@ -1,0 +1,50 @@
+"""Settings for reading edges the way a version's were read."""
+
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from line_spark.config import Settings, flag
+from line_spark.errors import InputError
+from line_spark.inputs.sources import TABLE
+from line_spark.store.manifest import is_hashed
+from line_spark.store.version import Version
+
+_COLUMNS = ("src_col", "dst_col", "null_value", "id_type", "weight_transform")
+_WEIGHT = ("weight_col", "weight_expr")
+_TABLE = ("edges", "format", "header", "delimiter")
+_SELECTION = ("where", "time_col")
+
+
+def for_new_edges(version: Version, given: Mapping[str, Any]) -> Settings:
+    """Another table, with the version's columns and weights unless others are given."""
+    return _inheriting(version, given, [*_COLUMNS, *_WEIGHT])
+
+
+def for_existing_links(version: Version, given: Mapping[str, Any]) -> Settings:
+    """The rows that the version was trained on or, if another table is given, all of its rows."""
+    if given.get("edges"):
+        weighed = any(given.get(name) for name in _WEIGHT)
+        return _inheriting(version, {"weight_expr": None if weighed else "1", **given}, _COLUMNS)
+    address = version.settings.edges or ""
+    if not (os.path.isabs(address) or address.startswith(TABLE) or ":/" in address):
+        was = f"the relative path {address}" if address else "a DataFrame"
+        raise InputError(f"The version was trained on {was}. Give --edges, to say where that is.")
+    names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION]
+    return _inheriting(version, {**given, "as_of": version.manifest.as_of}, names)
+
+
+def _inheriting(version: Version, given: Mapping[str, Any], names: Collection[str]) -> Settings:
+    given = {name: value for name, value in given.items() if value is not None}
+    replaced = {*given, *_WEIGHT} if given.keys() & _WEIGHT else set(given)
+    stored = version.manifest.settings
+    inherited = {name: stored[name] for name in names if name in stored and name not in replaced}
+    for name, value in inherited.items():
+        if is_hashed(value):
+            raise InputError(
+                f"The model was trained with {flag(name)}, which may name ids and so was not "
+                "kept. Give it again."
+            )
+    model = version.settings
+    fixed = {"directed": model.directed, "bipartite": model.bipartite, "dim": model.dim}
+    return Settings.parse(inherited | given | fixed)

@@ -1,0 +1,60 @@
+"""Which vertices a run leaves out, so that none that was excluded or forgotten returns unnoticed."""
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from line_spark.config import Settings
+from line_spark.errors import InputError
+from line_spark.inputs.sources import read_ids
+from line_spark.pipeline.progress import log
+from line_spark.preprocess.validate import id_type
+from line_spark.store import blocklist
+from line_spark.store.catalog import Store
+from line_spark.store.version import Version
+
+
+def excluded_from_training(rows: DataFrame, settings: Settings, parent: Version | None) -> pa.Table:
+    """The list that was given, or else the parent's."""
+    before = excluded_from(parent, settings) if parent else blocklist.SCHEMA.empty_table()
+    if not settings.exclude_ids:
+        if len(before):
+            log.info(
+                f"Leaving out the {blocklist.count(before):,} ids that the parent excluded. "
+                "To let them in, give --exclude-ids an empty list."
+            )
+        return before
+    listed = given_list(rows, settings)
+    if returning := blocklist.count(blocklist.difference(before, listed)):
+        log.info(
+            f"{returning:,} ids that the parent excluded are no longer listed, and may return."
+        )
+    return listed
+
+
+def given_list(rows: DataFrame, settings: Settings) -> pa.Table:
+    if not settings.exclude_ids:
+        return blocklist.SCHEMA.empty_table()
+    kind = id_type(rows, settings)
+    return blocklist.of_ids(
+        read_ids(rows.sparkSession, settings.exclude_ids, kind, settings.bipartite)
+    )
+
+
+def excluded_from(version: Version, settings: Settings) -> pa.Table:
+    unrecorded = version.manifest.format_version == 1 and version.settings.exclude_ids
+    if unrecorded and not settings.exclude_ids:
+        raise InputError(
+            f"The version '{version.name}' left out the ids in {version.settings.exclude_ids}. "
+            "Give --exclude-ids again, with an empty list to let them in."
+        )
+    return blocklist.read(version.excluded_file)
+
+
+def with_forgotten(store: Store, excluded: pa.Table) -> pa.Table:
+    forgotten = blocklist.read(blocklist.forgotten_file(store))
+    if len(forgotten):
+        log.info(
+            f"Leaving out the {blocklist.count(forgotten):,} ids that the store has forgotten. "
+            "`line-spark readmit` lets them in again."
+        )
+    return blocklist.union(excluded, forgotten)
