@@ -16,7 +16,7 @@ from pyspark.sql import SparkSession
 from benchmarks.nights import BROKEN, SOUND
 from line_spark.config import Settings
 from line_spark.errors import GateError
-from line_spark.pipeline.train import train
+from line_spark.pipeline import train
 from line_spark.spark.session import start_session
 
 

@@ -5,17 +5,18 @@ import json
 import threading
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from benchmarks.measure import measure
 from benchmarks.speed import JOB
 
 # The first that is in a file's path names its stage.
 _STAGES = {
-    "/graph/rows/": "clean",
+    "/graph/rows/chunk": "clean",
     "/graph/order-": "shard",
-    "/graph/finish/": "finish",
+    "/graph/smooth-": "finish",
     "/graph/": "index",
-    "/rounds/": "train",
+    "/order-": "train",
     "/result/": "write",
 }
 
@@ -27,7 +28,7 @@ class _Watcher(threading.Thread):
         super().__init__(daemon=True)
         self.store, self.ended = store, threading.Event()
         self.sizes: dict[str, int] = {}
-        self.plan: dict[str, int] = {}
+        self.plan: dict[str, Any] = {}
         self.peak = 0
 
     def run(self) -> None:
@@ -36,12 +37,12 @@ class _Watcher(threading.Thread):
                 self.look()
 
     def look(self) -> None:
-        files = [*self.store.glob("_work/**/*.arrow"), *self.store.glob("result/*/*.parquet")]
+        files = [*self.store.glob("_work/**/*.bin"), *self.store.glob("result/*/*.parquet")]
         now = {f"/{file.relative_to(self.store)}": file.stat().st_size for file in files}
         self.sizes |= now
         self.peak = max(self.peak, sum(size for name, size in now.items() if "/_work/" in name))
         for record in [] if self.plan else self.store.glob("_runs/run-*.json"):
-            self.plan = json.loads(record.read_text()).get("plan", {})
+            self.plan = json.loads(record.read_text())["plan"] or {}
 
 
 def report(graph: Path, options: str, scratch: Path) -> None:
@@ -52,7 +53,10 @@ def report(graph: Path, options: str, scratch: Path) -> None:
     watcher.ended.set()
     watcher.join()
     watcher.look()
-    manifest, plan = json.loads((watcher.store / "result/manifest.json").read_text()), watcher.plan
+    manifest, plan = (
+        json.loads((watcher.store / "result/manifest.json").read_text()),
+        watcher.plan["cost"],
+    )
     written: Counter[str] = Counter()
     for name, size in watcher.sizes.items():
         written[next(stage for mark, stage in _STAGES.items() if mark in name)] += size

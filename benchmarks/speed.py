@@ -102,8 +102,8 @@ def _ours(options: argparse.Namespace, scratch: Path) -> Result:
         ]
     )
     result, labels = Embeddings.open(scratch / "store"), _labels(options.graph)
-    rows = result.rows(labels.index)
-    micro, _ = classify(result.column("vector", rows=rows[rows >= 0]), list(labels[rows >= 0]), 0.5)
+    labels = labels[result.has(labels.index)]
+    micro, _ = classify(result.column("vector", rows=result.rows(labels.index)), list(labels), 0.5)
     return Result(options.samples / result.version.manifest.seconds["train"], run, micro)
 
 

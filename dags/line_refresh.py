@@ -71,7 +71,7 @@ with DAG(
         task_id="train",
         conn_id=CONNECTION,
         application=f"{ENVIRONMENT}/share/line-spark/jobs/train_line.py",
-        conf={"spark.pyspark.python": f"{ENVIRONMENT}/bin/python"},
+        conf={"spark.pyspark.python": f"{ENVIRONMENT}/bin/python", "spark.log.level": "WARN"},
         durable=False,  # the job resumes by itself
         application_args=[
             f"--edges={EDGES}",

@@ -21,6 +21,7 @@ from line_spark.errors import InputError, redact
 _PUBLIC_QUERY = ("endpoint_override", "scheme", "region")
 _REMOTE_REQUESTS = 16
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -167,6 +168,12 @@ class Location:
     def reader(self) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path)
 
+    def read_range(self, start: int, end: int) -> pa.Buffer:
+        """These bytes, or fewer if the file is shorter."""
+        with self.reader() as stream:
+            stream.seek(start)
+            return stream.read_buffer(end - start)
+
     @property
     def _has_folders(self) -> bool:
         return self.filesystem.type_name not in ("s3", "gcs", "abfs")
@@ -223,9 +230,15 @@ def is_denied(error: OSError) -> bool:
     return any(sign in str(error) for sign in signs)
 
 
-def side_by_side(action: Callable[[Location], Result], files: Sequence[Location]) -> list[Result]:
+def parallel_map(
+    action: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
+    if min(len(items), threads) < 2:
+        return [*map(action, items)]
+    with ThreadPoolExecutor(threads) as pool:
+        return [*pool.map(action, items)]
+
+
+def map_files(action: Callable[[Location], Result], files: Sequence[Location]) -> list[Result]:
     """The action's result for each of some files in one store."""
-    if len(files) < 2 or files[0].requests_at_once == 1:
-        return [*map(action, files)]
-    with ThreadPoolExecutor(files[0].requests_at_once) as pool:
-        return [*pool.map(action, files)]
+    return parallel_map(action, files, files[0].requests_at_once if files else 1)

@@ -31,8 +31,8 @@ from line_spark.fs import Location, is_denied
 from line_spark.infer.job import infer
 from line_spark.inputs.columns import column, find, require
 from line_spark.inputs.like_version import for_new_edges
-from line_spark.pipeline.train import train
-from line_spark.spark.session import describe
+from line_spark.pipeline import train
+from line_spark.spark.resources import resources_of
 from line_spark.store import blocklist, publishing
 from line_spark.store.catalog import Store
 from line_spark.store.tables import EMBEDDINGS, SIDES
@@ -266,7 +266,7 @@ def _out_of_harms_way(spark: SparkSession, version: Version) -> Version:
     outer = list(itertools.takewhile(_is_part_of_saved_model, model.ancestors()))
     if not outer:
         return version
-    if describe(spark).local and model.is_local:
+    if resources_of(spark).local and model.is_local:
         return _copy_version(version, Store(_temporary_folder()))
     beside = outer[-1].parent / f".line-spark-{uuid.uuid4().hex[:12]}"  # where executors can see it
     try:

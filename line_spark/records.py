@@ -1,11 +1,55 @@
-"""Reading typed records back from JSON."""
+"""Typed records: dataclasses that are read back from JSON, or whose fields are arrays."""
 
 import dataclasses
 import types
 import typing
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+import pyarrow as pa
+
 Record = TypeVar("Record")
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def take(record: Record, rows: np.ndarray) -> Record:
+    """These rows of each of a record's arrays. A field that is None stays so."""
+
+    def taken(array: Any) -> Any:
+        return array.take(rows, axis=0) if isinstance(array, np.ndarray) else array.take(rows)
+
+    arrays = fields_of(record).items()
+    return type(record)(**{name: None if array is None else taken(array) for name, array in arrays})
+
+
+def concat(records: Sequence[Record]) -> Record:
+    """One record with the rows of all, which must be at least one."""
+
+    def joined(name: str) -> Any:
+        arrays = [getattr(record, name) for record in records]
+        if arrays[0] is None:
+            return None
+        return (
+            np.concatenate(arrays)
+            if isinstance(arrays[0], np.ndarray)
+            else pa.concat_arrays(arrays)
+        )
+
+    if len(records) == 1:
+        return records[0]
+    return type(records[0])(**{name: joined(name) for name in fields_of(records[0])})
+
+
+def add_up(records: Sequence[Record]) -> Record:
+    """One record with the sum of each field."""
+    names = fields_of(records[0])
+    return type(records[0])(
+        **{name: sum(getattr(each, name) for each in records) for name in names}
+    )
 
 
 def from_json(kind: type[Record], saved: dict[str, Any]) -> Record:

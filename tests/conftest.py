@@ -32,11 +32,12 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
-def crew(spark, tmp_path):
+def tasks(spark, tmp_path):
     from line_spark.fs import Location
-    from line_spark.spark.tasks import Crew
+    from line_spark.spark.session import task_runner
 
-    return Crew(spark, Location.of(tmp_path / "work"))
+    with task_runner(spark, Location.of(tmp_path / "work")) as runner:
+        yield runner
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def cli(spark, capsys, monkeypatch):
     from line_spark.cli import main
     from line_spark.spark import session
 
-    monkeypatch.setattr(session, "start_session", lambda catalog: spark)
+    monkeypatch.setattr(session, "start_session", lambda name, catalog: spark)
 
     def run(*arguments, expect=0):
         code = main([str(argument) for argument in arguments])

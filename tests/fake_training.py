@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from line_spark.config import Settings, now
-from line_spark.preprocess.ids import keys_of
 from line_spark.store import blocklist, publishing
 from line_spark.store.figures import Auc, GateReport, OrderFigures
 from line_spark.store.lease import running
@@ -18,11 +17,6 @@ IDS = list(range(100, 110))
 
 def id_list(*ids, side=None):
     return pa.table({"id": list(ids), "side": pa.array([side] * len(ids), pa.string())})
-
-
-def vertices_of(ids):
-    ids = pa.array(ids, pa.int64())
-    return {"id": ids, "side": np.zeros(len(ids), np.int8), "key": keys_of(ids, 0)}
 
 
 def write_draft(run, draft, settings, auc=0.9, drift=None, ids=IDS, published=None, model=None):
@@ -69,7 +63,7 @@ def training(store, content=None, **options):
         done = publishing.earlier_attempt(run, draft, "same")
         (run.folder / "rows").write_text(" ".join(map(str, IDS)))
         yield run
-        manifest = done.manifest if done else write_draft(run, draft, settings, **content or {})
+        manifest = done or write_draft(run, draft, settings, **content or {})
         yield run
         publishing.commit(run, settings, manifest)
 

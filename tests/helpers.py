@@ -7,15 +7,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from line_spark import Embeddings
+from line_spark import Embeddings, thresholds
 from line_spark.config import Settings
 from line_spark.inputs.id_types import with_typed_ids
 from line_spark.inputs.sources import read_edges
 from line_spark.kernels.sparse import unit
-from line_spark.pipeline.train import train
-from line_spark.preprocess.adjacency import build_graph
-from line_spark.preprocess.ingest import stash_rows
-from line_spark.preprocess.validate import judged_rows
+from line_spark.pipeline import train
+from line_spark.preprocess import vertex_index
+from line_spark.preprocess.prepare import prepare_graph
+from line_spark.preprocess.validate import validated_rows
 
 ROOT = Path(__file__).parent.parent
 JOB = ROOT / "jobs" / "train_line.py"
@@ -30,26 +30,39 @@ def fit(spark, table, store, **options):
     return Embeddings(train(spark, settings, frame(spark, table)))
 
 
-def graph_of(crew, table, blocked=None, **options):
+def lower_thresholds(monkeypatch, partition_vertices, hub_pairs=300):
+    """Send a small graph down a large one's paths."""
+    monkeypatch.setattr(thresholds, "PARTITION_VERTICES", partition_vertices)
+    monkeypatch.setattr(thresholds, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(thresholds, "HUB_PAIRS", hub_pairs)
+    for name in ("GLOBAL_NEGATIVES_VERTICES", "CHEAP_MERGE_VERTICES", "CACHED_ROWS"):
+        monkeypatch.setattr(thresholds, name, 0)
+    monkeypatch.setattr(vertex_index, "_BUCKET_IDS", 3 * partition_vertices)
+
+
+def graph_of(tasks, table, blocked=None, **options):
     settings = Settings.parse(options)
-    rows = with_typed_ids(frame(crew.spark, table), settings)
-    return build_graph(crew, stash_rows(crew, rows, settings, blocked), settings)[0]
+    rows = with_typed_ids(frame(tasks.spark, table), settings)
+    return prepare_graph(tasks, rows, settings, blocked)[0]
+
+
+def vertex_column(graph, name):
+    return np.concatenate([getattr(graph.vertices(each), name) for each in range(graph.partitions)])
 
 
 def ids_of(graph):
-    return [id_ for part in range(graph.layout.parts) for id_ in graph.part(part)["id"].to_pylist()]
+    return [id_ for each in range(graph.partitions) for id_ in graph.vertices(each).ids.to_pylist()]
 
 
 def arcs_of(graph):
     """{(source id, target id): weight}"""
     ids, arcs = ids_of(graph), {}
-    for part in range(graph.layout.parts):
-        lists, span = graph.adjacency(part), graph.layout.span(part)
-        for owner, other, weight in zip(
-            lists.owners, lists.neighbours, lists.outgoing, strict=True
-        ):
-            if weight:
-                arcs[ids[span[owner]], ids[other]] = float(weight)
+    for lists in map(graph.lists, range(graph.partitions)):
+        for _, segment in lists:
+            entries = lists.span[segment.owners], segment.neighbours, segment.outgoing
+            for source, target, weight in zip(*entries, strict=True):
+                if weight:
+                    arcs[ids[source], ids[target]] = float(weight)
     return arcs
 
 
@@ -85,7 +98,7 @@ def run(*command, expect=0, env=None, cwd=None):
 def pairs(spark, path, **options):
     """{(source id, target id): weight} of a table's rows, dropped ones too."""
     settings = Settings.parse({"edges": path, "directed": True, **options})
-    rows = judged_rows(read_edges(spark, settings), settings).collect()
+    rows = validated_rows(read_edges(spark, settings), settings).collect()
     return {(row.src, row.dst): row.weight for row in rows}
 
 

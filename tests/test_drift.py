@@ -1,10 +1,13 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from line_spark.kernels.sparse import unit
 from line_spark.postprocess.drift import measure_drift
+from line_spark.preprocess.ids import vertex_ids
+from line_spark.preprocess.lookup import Lookup
 from line_spark.store.catalog import Store
-from tests.fake_training import train, vertices_of
+from tests.fake_training import train
 
 IDS = list(range(60))
 
@@ -20,7 +23,9 @@ def test_readers_that_reload_what_moved_stay_within_the_tolerance(tmp_path, colu
     for night in range(25):
         step = 0.004 * (random.normal(size=(60, 32)) + np.sign(12 - night) * trend)
         rows = published[column] = unit(published[column] + step.astype("f"))
-        drift, anchors = measure_drift(parent, vertices_of(IDS), published)
+        drift, anchors = measure_drift(
+            parent and Lookup(parent, vertex_ids(pa.array(IDS), 0)), published
+        )
         parent = train(store, f"v{night}", {"ids": IDS, "published": published, "model": anchors})
         readers.append(rows.copy())
         for held in readers:

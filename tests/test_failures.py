@@ -15,7 +15,7 @@ from line_spark import Embeddings
 from line_spark.demo import planted
 from line_spark.errors import InputError, LineError
 from line_spark.fs import Location
-from line_spark.spark.tasks import Crew
+from line_spark.spark.tasks import TaskRunner
 from line_spark.store.catalog import Store
 from line_spark.train import checkpoint
 from tests.helpers import JOB, fit
@@ -94,8 +94,8 @@ def test_changed_settings_start_afresh(spark, cli, tmp_path):
 
 def test_a_truncated_checkpoint_is_trained_again(spark, tmp_path, unbroken):
     interrupt(spark, tmp_path, checkpoint, "save")
-    for pack in tmp_path.glob("_work/*/rounds/*"):
-        os.truncate(pack, pack.stat().st_size // 2)
+    for file in tmp_path.glob("_work/*/order-2/round-0001/*"):
+        os.truncate(file, file.stat().st_size // 2)
     fit(spark, GRAPH, tmp_path, **OPTIONS)
     assert_finished(tmp_path, unbroken)
 
@@ -104,11 +104,11 @@ def test_a_lost_work_file_is_retried_and_keeps_the_checkpoint(
     spark, tmp_path, unbroken, monkeypatch
 ):
     def losing(task):
-        def lose(index, folder, *arguments):
-            if task.__name__ == "train_shard" and arguments[1].rounds == 2 and index == 0:
+        def lose(index, *arguments):
+            if task.__name__ == "train_shard" and arguments[2].rounds == 2 and index == 0:
                 (tmp_path / f"attempt-{uuid.uuid4().hex}").touch()
-                arguments[0].shards[0].rows.delete()
-            return task(index, folder, *arguments)
+                arguments[0].shards[0].private.numbers.file.delete()
+            return task(index, *arguments)
 
         return lose
 
@@ -120,15 +120,17 @@ def test_a_lost_work_file_is_retried_and_keeps_the_checkpoint(
     rounds = []
     monkeypatch.setattr(checkpoint, "save", lambda run, order, state: rounds.append(state.rounds))
     fit(spark, GRAPH, store, **OPTIONS)
-    assert rounds == [3, 4, 5]
+    assert rounds == [3, 4, 5, 5], "the last is the gathered model"
     assert_finished(store, unbroken)
 
 
 def wrap_tasks(monkeypatch, wrapper):
-    real = Crew.map
-    monkeypatch.setattr(
-        Crew, "map", lambda crew, count, task, *rest: real(crew, count, wrapper(task), *rest)
-    )
+    real = TaskRunner.map
+
+    def wrapped(tasks, description, count, task, *rest):
+        return real(tasks, description, count, wrapper(task), *rest)
+
+    monkeypatch.setattr(TaskRunner, "map", wrapped)
 
 
 def test_killed_workers_and_duplicated_tasks(spark, tmp_path, unbroken, monkeypatch):
@@ -136,7 +138,7 @@ def test_killed_workers_and_duplicated_tasks(spark, tmp_path, unbroken, monkeypa
         def twice(index, *arguments):
             task(index, *arguments)
             mark = tmp_path / f"killed{task.__name__}"
-            if task.__name__ in ("train_shard", "_write_part") and index == 0 and not mark.exists():
+            if task.__name__ in ("train_shard", "_write") and index == 0 and not mark.exists():
                 mark.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             return task(index, *arguments)
@@ -151,14 +153,14 @@ def test_killed_workers_and_duplicated_tasks(spark, tmp_path, unbroken, monkeypa
 
 def test_a_full_disk_keeps_the_checkpoint(spark, tmp_path, unbroken, monkeypatch):
     def cramped(task):
-        def limited(index, folder, *arguments):
+        def limited(index, *arguments):
             import resource
 
-            full = task.__name__ == "train_shard" and arguments[1].rounds == 2
+            full = task.__name__ == "train_shard" and arguments[2].rounds == 2
             limits = resource.getrlimit(resource.RLIMIT_FSIZE)
             resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]) if full else limits)
             try:
-                return task(index, folder, *arguments)
+                return task(index, *arguments)
             finally:
                 resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 

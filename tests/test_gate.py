@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from benchmarks.nights import BROKEN, SOUND
+from line_spark import thresholds
 from line_spark.config import Settings
 from line_spark.demo import planted
 from line_spark.errors import GateError
-from line_spark.preprocess import adjacency
 from line_spark.store.catalog import Store
 from line_spark.store.figures import Auc, GateReport, GraphFigures, OrderFigures, Totals
 from line_spark.store.gate import judge
@@ -46,7 +46,7 @@ def test_a_broken_night_is_stopped_before_training(spark, store, night):
     "night", ["a rolling window moves by a third", "a tenth turns over at random"]
 )
 def test_a_sound_night_is_published(spark, store, night, monkeypatch):
-    monkeypatch.setattr(adjacency, "_PART_VERTICES", 500)
+    monkeypatch.setattr(thresholds, "PARTITION_VERTICES", 500)
     report = fit(spark, SOUND[night](GRAPH, FUTURE), store.root).version.manifest.gate
     is_real = "rolling" in night
     assert report.graph.new_edges == pytest.approx(1 / 3 if is_real else 0.1, abs=0.04)

@@ -134,11 +134,11 @@ def test_skipped_lines_are_counted(spark, tmp_path, caplog):
     assert "read 2 rows, and skipped 5 " in caplog.text
 
 
-def test_a_bad_weight_is_shown_as_written(crew, tmp_path):
+def test_a_bad_weight_is_shown_as_written(tasks, tmp_path):
     write_files(tmp_path, {"edges.csv": "src;dst;weight\n1;2;5\n2;3;824,99 EUR\n"})
     settings = Settings(edges=str(tmp_path / "edges.csv"))
     with pytest.raises(InputError, match="2 -> 3 with weight 824,99 EUR"):
-        stash_rows(crew, read_edges(crew.spark, settings), settings)
+        stash_rows(tasks, read_edges(tasks.spark, settings), settings)
 
 
 def test_each_file_is_read_by_its_own_header(spark, tmp_path):

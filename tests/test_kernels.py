@@ -4,14 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from line_spark.demo import planted
-from line_spark.kernels import quantize, schedule, sgd
+from line_spark.kernels import schedule, sgd
 from line_spark.kernels.alias import build_alias, draw
+from line_spark.kernels.average import apply_deltas
 from line_spark.kernels.hashing import fill_uniform, stream
+from line_spark.kernels.quantize import dequantize, empty_quantized, quantize
 from line_spark.kernels.sampling import Draws, build_samplers, copies_of_hot_row
 from line_spark.kernels.simd import aligned_zeros, padded
 from line_spark.kernels.sparse import compact
 from line_spark.kernels.threads import Neighbours
-from line_spark.kernels.trainer import Stint, split, train
+from line_spark.kernels.trainer import RoundSpec, split, train
 from tests.helpers import purity
 
 
@@ -19,15 +21,15 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
-def descend(model, pairs, negatives, rate, decay=0.0, frozen=False):
+def take_steps(model, pairs, negatives, rate, decay=0.0, frozen=False):
     width, k = model.shape[1], negatives.shape[1]
     step = sgd.Step(*np.float32([rate, not frozen, decay]), 32)
-    nothing_barred = np.zeros((0, k), bool)
-    arrays = pairs.astype(np.uint32), negatives.astype(np.uint32), nothing_barred
-    return sgd.descend(model, *arrays, step, sgd.scratch_for(width, k), sgd.shape_for(width, k))
+    nothing_masked = np.zeros((0, k), bool)
+    arrays = pairs.astype(np.uint32), negatives.astype(np.uint32), nothing_masked
+    return sgd.sgd_steps(model, *arrays, step, sgd.scratch_for(width, k), sgd.shape_for(width, k))
 
 
-def slow_descend(model, pairs, negatives, rate, decay):
+def slow_take_steps(model, pairs, negatives, rate, decay):
     for first in range(0, len(pairs), sgd.BATCH):
         before, shared = model.copy(), negatives[first // 32]
         pushes = np.zeros_like(model)
@@ -50,8 +52,8 @@ def test_kernel_matches_slow_version(dim, k):
         random.integers(60, 90, (4, k)),
     )
     expected = model.astype(float)
-    slow_descend(expected, pairs, negatives, 0.05, 0.1)
-    descend(model, pairs, negatives, 0.05, 0.1)
+    slow_take_steps(expected, pairs, negatives, 0.05, 0.1)
+    take_steps(model, pairs, negatives, 0.05, 0.1)
     np.testing.assert_allclose(model, expected, atol=1e-4)
     assert not model[:, dim:].any()
 
@@ -63,7 +65,7 @@ def test_processors_with_narrow_registers_get_the_same_result(monkeypatch):
     for wide in (True, False):
         monkeypatch.setattr(sgd, "has_wide_registers", lambda wide=wide: wide)
         results.append(start.copy())
-        descend(results[-1], pairs, negatives, 0.05, 0.1)
+        take_steps(results[-1], pairs, negatives, 0.05, 0.1)
     np.testing.assert_array_equal(*results)
     assert (results[0] != start).any()
 
@@ -77,7 +79,7 @@ def test_step_is_the_gradient_of_the_loss():
     nudges = 1e-5 * np.eye(start.size).reshape(-1, *start.shape)
     gradient = np.reshape([(loss(start + d) - loss(start - d)) / 2e-5 for d in nudges], start.shape)
     model = start.astype(np.float32)
-    reported, count = descend(model, np.array([[0, 1]]), np.arange(2, 7)[None], 0.1)
+    reported, count = take_steps(model, np.array([[0, 1]]), np.arange(2, 7)[None], 0.1)
     np.testing.assert_allclose((start - model) / 0.1, gradient, atol=1e-4)
     assert (reported, count) == (pytest.approx(loss(start), rel=1e-5), 1)
 
@@ -85,7 +87,7 @@ def test_step_is_the_gradient_of_the_loss():
 def test_frozen_targets_stay():
     start = np.random.default_rng(0).normal(0, 0.4, (7, 16)).astype(np.float32)
     model = start.copy()
-    descend(model, np.array([[0, 1]]), np.arange(2, 7)[None], 0.1, decay=0.1, frozen=True)
+    take_steps(model, np.array([[0, 1]]), np.arange(2, 7)[None], 0.1, decay=0.1, frozen=True)
     assert (model != start).any(axis=1).tolist() == [True] + [False] * 6
 
 
@@ -115,40 +117,38 @@ def test_alias_table_holds_exactly_the_weights(weights):
 def test_no_two_threads_share_a_row_in_a_step(threads):
     pairs = np.random.default_rng(0).integers(0, 300, (20_000, 2)).astype(np.uint32)
     out = np.empty_like(pairs)
-    bounds = schedule.sort_into_slots(pairs, schedule.slots_by_blocks(threads), stream(5), out)
+    indptr = schedule.sort_into_strata(pairs, schedule.strata_by_blocks(threads), stream(5), out)
     assert sorted(map(tuple, out)) == sorted(map(tuple, pairs))
-    slots = np.split(out, bounds[1:-1])
+    strata = np.split(out, indptr[1:-1])
     for step in range(2 * threads - 1):
-        rows = [np.unique(slots[step * threads + thread]) for thread in range(threads)]
+        rows = [np.unique(strata[step * threads + thread]) for thread in range(threads)]
         assert len(np.unique(np.concatenate(rows))) == sum(map(len, rows))
 
 
 def test_merge_averages_agreement_and_sums_the_rest():
-    fine = quantize.encoded(np.zeros((3, 4), np.float32), quantize.FINE)
+    fine = quantize(np.zeros((3, 4), np.float32), np.int16)
     changes = np.float32([[1, 0, 0, 0], [1, 0, 0, 0], [0, 0, 3, 0], [1, 0, 0, 0], [0, 1, 0, 0]])
-    codes, row_of = quantize.encoded(changes), np.int32([0, 1, 2, 0, 1])
-    coarse = quantize.empty_codes(3, 4)
-    quantize.merge_changes(fine, codes, row_of, np.array([0, 3, 5]), coarse)
-    rows = quantize.decoded(fine)
+    deltas, row_of = quantize(changes), np.int32([0, 1, 2, 0, 1])
+    coarse = empty_quantized(3, 4)
+    apply_deltas(fine, deltas, row_of, np.array([0, 3, 5]), coarse)
+    rows = dequantize(fine)
     np.testing.assert_allclose(rows, [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 3, 0]], atol=0.02)
-    np.testing.assert_allclose(quantize.decoded(coarse), rows, atol=0.02)
+    np.testing.assert_allclose(dequantize(coarse), rows, atol=0.02)
 
 
-@given(st.floats(1e-12, 1e12), st.sampled_from([np.int8, quantize.FINE]))
-def test_codes_keep_their_digits_at_any_scale(scale, kind):
+@given(st.floats(1e-12, 1e12), st.sampled_from([np.int8, np.int16]))
+def test_quantized_rows_keep_their_digits_at_any_scale(scale, kind):
     rows = (np.random.default_rng(0).normal(0, scale, (5, 33))).astype(np.float32)
-    back = quantize.decoded(quantize.encoded(rows, kind))
+    back = dequantize(quantize(rows, kind))
     assert np.abs(back - rows).max() <= 1.01 * np.abs(rows).max() / np.iinfo(kind).max
 
 
-def test_codes_do_not_hide_a_diverged_row():
-    back = quantize.decoded(
-        quantize.encoded(np.float32([[1, np.nan], [np.inf, 1], [1, 0]]), quantize.FINE)
-    )
+def test_quantized_rows_do_not_hide_a_diverged_row():
+    back = dequantize(quantize(np.float32([[1, np.nan], [np.inf, 1], [1, 0]]), np.int16))
     assert np.isnan(back).all(axis=1).tolist() == [True, True, False]
 
 
-@given(st.lists(st.integers(0, 5000)))
+@given(st.lists(st.integers(0, 100)) | st.lists(st.integers(0, 2**31 - 1)))
 def test_compact_is_unique(values):
     values = np.array(values, np.int32)
     for mine, numpys in zip(compact(values), np.unique(values, return_inverse=True), strict=True):
@@ -167,7 +167,13 @@ def trained(sources, targets, rows, threads, neighbours=None, samples=2_000_000)
     samplers, hot = build_samplers([draws], rows, threads)
     model = aligned_zeros(rows + len(hot) * copies_of_hot_row(threads), 16)
     fill_uniform(model, np.arange(rows), 16, stream(1))
-    train(model, samplers, hot, Stint(samples, (0, 1), 0.025, 5, (1,), threads=threads), neighbours)
+    train(
+        model,
+        samplers,
+        hot,
+        RoundSpec(samples, (0, 1), 0.025, 5, (1,), threads=threads),
+        neighbours,
+    )
     return model[:rows], hot
 
 
@@ -185,9 +191,9 @@ def test_eight_threads_are_reproducible_and_as_good_as_one(offset):
     assert purity(eight[:1200], groups) > purity(one[:1200], groups) - 0.02 > 0.8
 
 
-def test_barring_neighbours_on_a_complete_graph_leaves_no_negative():
+def test_masking_neighbours_on_a_complete_graph_leaves_no_negative():
     sources, targets = np.divmod(np.arange(25), 5)
     known = Neighbours(np.r_[np.arange(0, 30, 5), [25] * 5], (targets + 5).astype(np.int32))
     free, _ = trained(sources, targets + 5, 10, 2, samples=50_000)
-    barred, _ = trained(sources, targets + 5, 10, 2, known, samples=50_000)
-    assert (free[:5] @ free[5:].T).max() < 0 < 3 < (barred[:5] @ barred[5:].T).min()
+    masked, _ = trained(sources, targets + 5, 10, 2, known, samples=50_000)
+    assert (free[:5] @ free[5:].T).max() < 0 < 3 < (masked[:5] @ masked[5:].T).min()

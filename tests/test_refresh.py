@@ -4,14 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from line_spark import Embeddings
+from line_spark import Embeddings, thresholds
 from line_spark.config import Settings
 from line_spark.demo import planted
 from line_spark.errors import InputError
 from line_spark.kernels.sparse import unit
-from line_spark.pipeline.train import train
-from line_spark.preprocess import adjacency
-from line_spark.spark.tasks import Crew
+from line_spark.pipeline import train
+from line_spark.spark.tasks import TaskRunner
 from line_spark.store.catalog import Store
 from line_spark.store.forget import forget
 from tests.fake_training import id_list
@@ -24,7 +23,7 @@ GRAPH = planted(600, 5000, 6)
 def original(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parent")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(adjacency, "_PART_VERTICES", 300)
+        patch.setattr(thresholds, "PARTITION_VERTICES", 300)
         fit(spark, GRAPH, folder, version="first", as_of="2020-01-10")
     return folder
 
@@ -149,17 +148,17 @@ def test_a_backfill_reads_no_row_from_its_future(spark, store):
     assert (manifest.rows, manifest.vertices_changed) == (len(GRAPH), 0)
 
 
-def test_alignment_collects_a_few_parts_however_many_there_are(spark, store, monkeypatch):
-    monkeypatch.setattr(adjacency, "_PART_VERTICES", 100)
-    tasks, real = {}, Crew.map
+def test_alignment_collects_a_few_partitions_however_many_there_are(spark, store, monkeypatch):
+    monkeypatch.setattr(thresholds, "PARTITION_VERTICES", 100)
+    counts, real = {}, TaskRunner.map
 
-    def counted(crew, count, task, *rest):
-        tasks[getattr(task, "__name__", None)] = count
-        return real(crew, count, task, *rest)
+    def counted(tasks, description, count, *rest):
+        counts[description] = count
+        return real(tasks, description, count, *rest)
 
-    monkeypatch.setattr(Crew, "map", counted)
+    monkeypatch.setattr(TaskRunner, "map", counted)
     assert np.median(fit(spark, GRAPH, store.root).column("drift")) < 0.02
-    assert (tasks["_write_part"], tasks["_overlap"]) == (6, 4)
+    assert (counts["write the tables"], counts["align to the parent"]) == (6, 4)
 
 
 def test_inference_reaches_what_it_can_and_lists_the_rest(store, tmp_path):

@@ -1,15 +1,15 @@
 import json
 import random
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 
-from line_spark import Embeddings
+from line_spark import Embeddings, thresholds
 from line_spark.demo import planted
 from line_spark.errors import LineError
-from line_spark.preprocess import adjacency
 from line_spark.train import average
 from tests.helpers import JOB, files_in, fit, purity, run
 
@@ -19,7 +19,10 @@ def test_the_job_finds_planted_communities(tmp_path, shards):
     planted(600, 4000, 6).astype("int32").to_parquet(tmp_path / "edges.parquet")
     options = ["--edges", tmp_path / "edges.parquet", "--output", tmp_path / "store", "--dim", 12]
     log = run("spark-submit", JOB, *options, "--shards", shards, "--rounds", 6, "--samples", "1M")
-    assert "order 2 round 6/6" in log
+    assert re.search(r"^\d{4}-\d\d-\d\d [\d:]{8} INFO order 2 round 6/6", log, re.MULTILINE)
+    assert f"Submitted application: line-spark train {tmp_path}/store" in log, (
+        "at Spark's own level"
+    )
     result = Embeddings.open(tmp_path / "store")
     assert (result.ids.dtype, result.vectors.shape) == (np.int32, (600, 24))
     for half in np.hsplit(result.vectors, 2):
@@ -35,7 +38,7 @@ def test_the_job_finds_planted_communities(tmp_path, shards):
 def test_an_unreadable_table_is_exit_2_without_a_java_stack(tmp_path):
     (tmp_path / "edges.parquet").write_bytes(b"PAR1 cut short")
     options = ["--edges", tmp_path / "edges.parquet", "--output", tmp_path / "store"]
-    log = run("spark-submit", JOB, *options, "--status-file", tmp_path / "status.json", expect=2)
+    log = run("line-spark", "train", *options, "--status-file", tmp_path / "status.json", expect=2)
     assert "error: Cannot read" in log
     assert "\tat " not in log
     assert json.loads((tmp_path / "status.json").read_text())["outcome"] == "bad_input"
@@ -51,13 +54,14 @@ def test_bad_input_changes_nothing_in_the_store(cli, clubs, tmp_path):
 
 
 def test_vectors_do_not_depend_on_row_order_or_on_how_merges_run(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(adjacency, "_PART_VERTICES", 100)
+    monkeypatch.setattr(thresholds, "PARTITION_VERTICES", 100)
     table = pd.concat([planted(200, 1500, 4)] * 3)
     table["weight"] = np.random.default_rng(0).lognormal(0, 1, len(table))
     options = {"shards": 2, "threads": 2, "rounds": 2, "samples": "300K", "densify": 16}
     first = fit(spark, table, tmp_path / "a", **options)
-    monkeypatch.setattr(average, "_DRIVER_MERGE_BYTES", 0)
-    monkeypatch.setattr("line_spark.pipeline.fit.one_copy_pays", lambda *_: False)
+    monkeypatch.setattr(thresholds, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(average, "_DRIVER_BYTES", 0)
+    monkeypatch.setattr("line_spark.train.fit.one_copy_pays", lambda *_: False)
     second = fit(
         spark,
         spark.createDataFrame(table.sample(frac=1, random_state=1)).repartition(5),
@@ -126,6 +130,6 @@ def test_small_accounts_get_useful_vectors(spark, tmp_path):
 
 def test_plan_trains_nothing(cli, clubs, tmp_path):
     options = ["--edges", clubs / "edges.parquet", "--output", tmp_path / "store"]
-    assert "shards            3" in cli("plan", *options, "--shards", 3)
+    assert re.search(r"(?s)shards +3\n.*requests +[\d,]+", cli("plan", *options, "--shards", 3))
     assert "--task-memory" in cli("train", *options, "--task-memory", "50M", expect=2)
     assert not (tmp_path / "store").exists()

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.errors import InputError, UnknownIdError
+from line_spark.records import take
 from line_spark.store.catalog import Store
-from line_spark.store.tables import EMBEDDINGS, MODEL, SIDES, as_matrix, sides_of
+from line_spark.store.tables import EMBEDDINGS, SIDES, as_matrix, sides_of
 from line_spark.store.version import Version
 
 if TYPE_CHECKING:
-    from line_spark.infer.fold_in import Frozen
+    from line_spark.infer.fold_in import FrozenModel, KnownRows
 
 Weighted = Iterable[Any] | Mapping[Any, float]
 
@@ -152,15 +153,16 @@ class Embeddings:
         return [*map(Similar, self.vertices["id"].take(best).to_pylist(), cosines[best].tolist())]
 
     @cached_property
-    def _frozen(self) -> tuple["Frozen", dict[str, np.ndarray]]:
-        from line_spark.infer.fold_in import Frozen, coded
+    def _frozen(self) -> tuple["FrozenModel", "KnownRows"]:
+        from line_spark.infer.fold_in import FrozenModel, known_rows
+        from line_spark.kernels.quantize import quantize
 
-        frozen, known = Frozen.of(self.version), {"degree": self.column("degree")}
-        for name in frozen.columns:
-            known |= coded(
-                {name: self.column(name, EMBEDDINGS if name == "vector" else MODEL)}, [name]
-            )
-        return frozen, known
+        def quantized(table: str, name: str) -> np.ndarray:
+            return quantize(self.column(name, table))
+
+        return FrozenModel.of(self.version), known_rows(
+            self.version, self.column("degree"), quantized
+        )
 
     def infer(self, neighbours: Weighted, incoming: Weighted = (), side: str = "src") -> np.ndarray:
         """A vector for one new vertex, from its neighbours' ids, or a mapping of them to weights.
@@ -168,8 +170,8 @@ class Embeddings:
         In a directed graph, `neighbours` are its targets and `incoming` its sources. With
         --bipartite, `side` is the new vertex's own. The first call loads the model.
         """
-        from line_spark.infer.fold_in import fit_newcomers
-        from line_spark.preprocess.graph import Adjacency
+        from line_spark.infer.fold_in import fold_in
+        from line_spark.preprocess.graph import WEIGHT_TRANSFORMS, Adjacency
 
         settings, (frozen, known) = self.version.settings, self._frozen
         arcs = [
@@ -191,16 +193,12 @@ class Embeddings:
         both = [
             weights[useful] * ((inward == way) | (not settings.one_way)) for way in (False, True)
         ]
-        transform = {"none": np.positive, "log1p": np.log1p, "binary": np.sign}[
-            settings.weight_transform
-        ]
+        transform = WEIGHT_TRANSFORMS[settings.weight_transform]
         outgoing, arriving = (
             transform(np.bincount(places, each)).astype(np.float32) for each in both
         )
         lists = Adjacency(
             np.array([0, len(rows)]), np.arange(len(rows), dtype=np.int32), outgoing, arriving
         )
-        theirs = {name: values[rows] for name, values in known.items()}
-        return fit_newcomers(frozen, lists, np.array([self._side(side)]), theirs, contexts=False)[
-            "vector"
-        ][0]
+        sides = np.array([self._side(side)])
+        return fold_in(frozen, lists, sides, take(known, rows), contexts=False)["vector"][0]

@@ -15,7 +15,7 @@ from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.inputs.columns import quoted, reading, require
-from line_spark.pipeline.train import train
+from line_spark.pipeline import train
 from line_spark.preprocess.validate import clean_arcs, standard_ends
 
 MOST_QUERIES, MOST_VERTICES = 2_000, 5_000_000
@@ -106,7 +106,7 @@ def rank_links(
     if not two_sided:
         old = np.concatenate([old, queries * (count + 1)])
     old = old[np.isin(old // count, queries)]
-    barred = np.searchsorted(queries, old // count), np.searchsorted(candidates, old % count)
+    masked = np.searchsorted(queries, old // count), np.searchsorted(candidates, old % count)
     held = askers, np.searchsorted(candidates, targets)
     scorers = {
         "query . target": ("query", "target"),
@@ -121,7 +121,7 @@ def rank_links(
                 embeddings.column(target, rows=candidates),
             )
             blocks = scored_blocks(
-                left.reshape(len(left), -1), right.reshape(len(right), -1), barred
+                left.reshape(len(left), -1), right.reshape(len(right), -1), masked
             )
             results.append({"score": name, **link_measures(blocks, held, k)})
     return results

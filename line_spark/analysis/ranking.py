@@ -8,14 +8,14 @@ _SCORES_AT_ONCE = 2**24
 
 
 def scored_blocks(
-    queries: np.ndarray, targets: np.ndarray, barred: tuple[np.ndarray, np.ndarray]
+    queries: np.ndarray, targets: np.ndarray, masked: tuple[np.ndarray, np.ndarray]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """The first query of each block, and its scores; -inf for barred (query, target) pairs."""
+    """The first query of each block, and its scores; -inf for masked (query, target) pairs."""
     size = max(1, _SCORES_AT_ONCE // max(1, len(targets)))
     for first in range(0, len(queries), size):
         scores = queries[first : first + size] @ targets.T
-        mine = (barred[0] >= first) & (barred[0] < first + size)
-        scores[barred[0][mine] - first, barred[1][mine]] = -np.inf
+        mine = (masked[0] >= first) & (masked[0] < first + size)
+        scores[masked[0][mine] - first, masked[1][mine]] = -np.inf
         yield first, scores
 
 
@@ -31,7 +31,7 @@ def top(scores: np.ndarray, k: int) -> np.ndarray:
 def link_measures(
     blocks: Iterable[tuple[int, np.ndarray]], held: tuple[np.ndarray, np.ndarray], k: int
 ) -> dict[str, float]:
-    """How the held-out (query, target) pairs rank among all that is not barred.
+    """How the held-out (query, target) pairs rank among all that is not masked.
 
     AUC and hits are means over pairs, each against the non-edges alone. Recall and MRR are means
     over queries, of one list with all of a query's pairs in it. Ties count half.

@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 from line_spark.analysis.ranking import scored_blocks, top
 from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.preprocess.ids import keys_of, widened
-from line_spark.preprocess.lookup import fetch_known
+from line_spark.preprocess.ids import vertex_ids
+from line_spark.preprocess.lookup import Lookup
 from line_spark.preprocess.validate import clean_arcs
 from line_spark.store.tables import ARROW_IDS, EMBEDDINGS, as_matrix
 from line_spark.store.version import Version
@@ -66,7 +66,7 @@ def recommend(
     none = F.array().cast("array<string>")
     own = none if two_sided else F.array("src")
     work = queries.join(linked, "src", "left").select(
-        "id", F.concat(F.coalesce("linked", none), own).alias("barred")
+        "id", F.concat(F.coalesce("linked", none), own).alias("masked")
     )
 
     def search(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -82,10 +82,9 @@ def recommend(
 def _search(version: Version, work: pa.Table, k: int) -> pa.Table:
     """Streams the targets, keeping each query's best so far."""
     # Spark decodes Parquet's lists slowly, so the vectors are read here.
-    ids, barred = widened(work["id"]), work["barred"].combine_chunks()
-    asking = {"id": ids, "side": np.zeros(len(ids), np.int8), "key": keys_of(ids, 0)}
-    queries = fetch_known(version, EMBEDDINGS, ["query"], asking)["query"]
-    askers, barred_ids = pc.list_parent_indices(barred).to_numpy(), barred.flatten()
+    queries = Lookup(version, vertex_ids(work["id"], 0)).column(EMBEDDINGS, "query")
+    masked = work["masked"].combine_chunks()
+    askers, masked_ids = pc.list_parent_indices(masked).to_numpy(), masked.flatten()
     best, scores = (
         np.zeros((len(queries), k), np.int64),
         np.full((len(queries), k), -np.inf, np.float32),
@@ -100,10 +99,10 @@ def _search(version: Version, work: pa.Table, k: int) -> pa.Table:
             ):
                 continue
             places = (
-                pc.index_in(barred_ids, batch["id"].cast(barred_ids.type)).fill_null(-1).to_numpy()
+                pc.index_in(masked_ids, batch["id"].cast(masked_ids.type)).fill_null(-1).to_numpy()
             )
-            bar = askers[places >= 0], places[places >= 0]
-            for first, block in scored_blocks(queries, as_matrix(batch["target"]), bar):
+            mask = askers[places >= 0], places[places >= 0]
+            for first, block in scored_blocks(queries, as_matrix(batch["target"]), mask):
                 mine, found = slice(first, first + len(block)), top(block, k)
                 pooled = np.hstack([scores[mine], np.take_along_axis(block, found, 1)])
                 kept = top(pooled, k)

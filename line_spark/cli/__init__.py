@@ -11,6 +11,7 @@ from line_spark.cli import analysis, jobs, maintenance
 from line_spark.cli.options import Parser
 from line_spark.cli.status import StatusFile
 from line_spark.errors import GateError, LineError, redact
+from line_spark.log import log
 
 
 def parser() -> argparse.ArgumentParser:
@@ -23,9 +24,10 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str]) -> int:
     """Run a command, and return its exit code."""
-    log = logging.getLogger("line_spark")
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    handler.setFormatter(
+        logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+    )
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     # Read apart from the rest, so that even a mistyped flag is reported in the status file.

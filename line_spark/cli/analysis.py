@@ -120,7 +120,7 @@ def recommend_command(arguments: argparse.Namespace) -> None:
             require_folder_writable(output, lambda _: False, inputs, overwrite=True)
         else:  # Spark refuses a folder that exists, and may see one that pyarrow cannot
             require_apart(output, inputs)
-    spark = session_for(settings.edges, arguments.ids)
+    spark = session_for(f"recommend {arguments.store}", settings.edges, arguments.ids)
     ids = None
     if arguments.ids:
         listed = read_ids(spark, arguments.ids, version.manifest.id_type, settings.bipartite)
@@ -192,7 +192,7 @@ def evaluate_command(arguments: argparse.Namespace) -> None:
         from line_spark.inputs.sources import read_edges
 
         settings = Settings.parse(given)
-        rows = read_edges(session_for(settings.edges, settings.exclude_ids), settings)
+        rows = read_edges(session_for("evaluate", settings.edges, settings.exclude_ids), settings)
         with tempfile.TemporaryDirectory() as local:
             scratch = Location.of(settings.work_dir or local)
             _print_scores(

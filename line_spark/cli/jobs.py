@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from line_spark.cli.options import INPUT, add_command, add_overwrite, add_settings, given_settings
 from line_spark.config import Settings
-from line_spark.errors import InputError
+from line_spark.errors import InputError, redact
 from line_spark.store.catalog import Store
 
 if TYPE_CHECKING:
@@ -28,10 +28,12 @@ def add_commands(commands: Any) -> None:
     add_settings(infer, [*INPUT, "work_dir", "status_file"])
 
 
-def session_for(*tables: str | None, catalog: bool = False) -> "SparkSession":
+def session_for(name: str, *tables: str | None, catalog: bool = False) -> "SparkSession":
+    """`name` is the application's, after "line-spark": the command and its store."""
     from line_spark.spark.session import start_session
 
-    return start_session(catalog or any(table and table.startswith("table:") for table in tables))
+    needs_catalog = catalog or any(table and table.startswith("table:") for table in tables)
+    return start_session(redact(f"line-spark {name}"), needs_catalog)
 
 
 def _settings(arguments: argparse.Namespace, *required: str) -> Settings:
@@ -46,9 +48,14 @@ def _settings(arguments: argparse.Namespace, *required: str) -> Settings:
 def train_command(arguments: argparse.Namespace) -> dict[str, Any]:
     """Train a new version into a store, continuing from its parent if it has one."""
     settings = _settings(arguments, "edges", "output")
-    from line_spark.pipeline.train import train
+    from line_spark.pipeline import train
 
-    spark = session_for(settings.edges, settings.exclude_ids, catalog=bool(settings.output_table))
+    spark = session_for(
+        f"train {settings.output}",
+        settings.edges,
+        settings.exclude_ids,
+        catalog=bool(settings.output_table),
+    )
     version = train(spark, settings)
     return {
         "version": version.name,
@@ -60,24 +67,27 @@ def train_command(arguments: argparse.Namespace) -> dict[str, Any]:
 def plan_command(arguments: argparse.Namespace) -> None:
     """Print how `train` would run and what it would cost, without training."""
     settings = _settings(arguments, "edges")
-    from line_spark.pipeline.train import plan
+    from line_spark.pipeline import plan
     from line_spark.train.plan import gigabytes
 
     with tempfile.TemporaryDirectory() as scratch:
         settings = replace(settings, output=settings.output or settings.work_dir or scratch)
-        job = plan(session_for(settings.edges, settings.exclude_ids), settings)
-    chosen = job.plan
-    overhead = math.ceil(chosen.task_bytes * 1.25 / 2**20)
+        stats, chosen = plan(
+            session_for(f"plan {settings.output}", settings.edges, settings.exclude_ids), settings
+        )
+    cost = chosen.cost
+    overhead = math.ceil(cost.task_bytes * 1.25 / 2**20)
     print(
-        f"vertices          {job.given.layout.vertices:,}\n"
-        f"edges             {job.census.edges:,}\n"
+        f"vertices          {stats.totals.vertices:,}\n"
+        f"edges             {stats.totals.edges:,}\n"
         f"samples an order  {chosen.samples:,}\n"
         f"shards            {chosen.shards}\n"
         f"threads           {chosen.threads}\n"
         f"rounds            {chosen.rounds}\n"
-        f"memory a task     {gigabytes(chosen.task_bytes)}\n"
-        f"moved a round     {gigabytes(chosen.written_bytes)} written, {gigabytes(chosen.read_bytes)} read\n"
-        f"work folder       {gigabytes(chosen.work_bytes)}\n"
+        f"memory a task     {gigabytes(cost.task_bytes)}\n"
+        f"moved a round     {gigabytes(cost.written_bytes)} written, {gigabytes(cost.read_bytes)} read\n"
+        f"work folder       {gigabytes(cost.work_bytes)}\n"
+        f"requests          {cost.requests:,}, on an object store\n"
         f"spark-submit      --conf spark.executor.cores={chosen.threads} "
         f"--conf spark.task.cpus={chosen.threads} --conf spark.executor.memoryOverhead={overhead}m"
     )
@@ -91,5 +101,5 @@ def infer_command(arguments: argparse.Namespace) -> dict[str, Any]:
     from line_spark.inputs.like_version import for_new_edges
 
     settings = for_new_edges(version, given_settings(arguments))
-    spark = session_for(given.edges, given.exclude_ids)
-    return infer(spark, version, settings, overwrite=arguments.overwrite)
+    spark = session_for(f"infer {arguments.model}", given.edges, given.exclude_ids)
+    return asdict(infer(spark, version, settings, overwrite=arguments.overwrite))

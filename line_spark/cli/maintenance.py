@@ -69,7 +69,7 @@ def publish_command(arguments: argparse.Namespace) -> None:
     if view:
         from line_spark.postprocess.view import point_view, require_view_possible
 
-        spark = session_for(catalog=True)
+        spark = session_for(f"publish {store.root}", catalog=True)
         with running(store, maintenance=True) as run:
             require_view_possible(spark, view, run)
     version = publishing.publish(store, chosen.name)
@@ -111,4 +111,4 @@ def _listed_ids(store: Store, path: str) -> pa.Table:
 
     types = {version.manifest.id_type for version in store.versions()}
     id_type = "bigint" if types and "string" not in types else "string"
-    return read_ids(session_for(path), path, id_type, bipartite=True)
+    return read_ids(session_for(f"read ids for {store.root}", path), path, id_type, bipartite=True)

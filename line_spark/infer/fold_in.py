@@ -1,22 +1,24 @@
 """Vectors for vertices that a version has not seen: LINE's objective, with all else frozen."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from line_spark.kernels.quantize import decode, encoded, is_zero
-from line_spark.kernels.sampling import Draws, build_samplers, negative_weight
+from line_spark.kernels.quantize import dequantize_into, is_zero, quantize
+from line_spark.kernels.sampling import Draws, build_samplers
 from line_spark.kernels.simd import aligned_zeros, padded
 from line_spark.kernels.sparse import unit
-from line_spark.kernels.trainer import Stint, train
+from line_spark.kernels.trainer import RoundSpec, train
 from line_spark.preprocess.graph import Adjacency
-from line_spark.preprocess.lookup import raw_tables, start_table
-from line_spark.preprocess.neighbours import means_of
-from line_spark.spark.packs import Parcel
+from line_spark.preprocess.lookup import raw_columns, start_column
+from line_spark.records import fields_of
 from line_spark.store.manifest import StoredSettings
-from line_spark.store.tables import MODEL, as_matrix, sides_of
-from line_spark.store.transform import Space, filled, smoothed
+from line_spark.store.tables import EMBEDDINGS, MODEL, as_matrix, sides_of
+from line_spark.store.transform import Transform, filled, smoothed, transforms_of
 from line_spark.store.version import Version
+from line_spark.train.negatives import negative_weight
+from line_spark.train.neighbour_means import means_of
 
 _POOL = 4096  # negatives for each side
 _SAMPLES, _SAMPLES_A_NEIGHBOUR, _MOST_NEIGHBOURS = 100, 30, 300
@@ -24,81 +26,97 @@ _RATE_SHARE = 0.4
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FrozenModel:
     """What fitting needs of a version, apart from the rows of the neighbours."""
 
     settings: StoredSettings
-    spaces: dict[int, Space]
-    negatives: dict[str, np.ndarray]  # by raw table: (sides, _POOL, dim)
+    transforms: dict[int, Transform]
+    negatives: dict[str, np.ndarray]  # by raw column: (sides, _POOL, dim)
 
     @classmethod
-    def of(cls, version: Version) -> "Frozen":
-        """A part is a random sample of the vertices, so negatives are drawn from the first."""
+    def of(cls, version: Version) -> "FrozenModel":
+        """A file is a random sample of the vertices, so negatives are drawn from the first."""
         settings, random = version.settings, np.random.default_rng(0)
-        names = [name for order in settings.orders for name in raw_tables(order)]
+        names = [name for order in settings.orders for name in raw_columns(order)]
         vertices = version.read(MODEL, 0, [*version.id_columns, "degree"])
         weights, sides = negative_weight(vertices["degree"].to_numpy()), sides_of(vertices)
-        chances = [weights * (sides == side) for side in range(1 + settings.bipartite)]
-        chances = [chance if chance.any() else weights for chance in chances]
-        drawn = np.concatenate([random.choice(len(p), _POOL, p=p / p.sum()) for p in chances])
+        sampling_weights = [weights * (sides == side) for side in range(1 + settings.bipartite)]
+        sampling_weights = [each if each.any() else weights for each in sampling_weights]
+        drawn = np.concatenate(
+            [random.choice(len(p), _POOL, p=p / p.sum()) for p in sampling_weights]
+        )
         pools = {
             name: as_matrix(version.take(MODEL, 0, drawn, [name])[name]).reshape(
-                len(chances), _POOL, -1
+                len(sampling_weights), _POOL, -1
             )
             for name in names
         }
-        saved = version.space_file.read_json()
-        return cls(
-            settings,
-            {order: Space.from_json(saved[str(order)]) for order in settings.orders},
-            pools,
-        )
-
-    @property
-    def columns(self) -> list[str]:
-        """What is known of each vertex: its raw rows, and its published vector."""
-        return [*self.negatives, "vector"]
+        return cls(settings, transforms_of(version), pools)
 
 
-def coded(rows: Parcel, columns: list[str]) -> Parcel:
-    return {name: encoded(rows[name]) for name in columns}
+@dataclass(frozen=True)
+class KnownRows:
+    """What fitting needs of some vertices. A raw column is None if the version lacks its order."""
+
+    degrees: np.ndarray
+    vector: np.ndarray
+    vertex_1: np.ndarray | None = None
+    vertex_2: np.ndarray | None = None
+    context_2: np.ndarray | None = None
+
+    def column(self, name: str) -> np.ndarray:
+        return getattr(self, name)
+
+    def quantized(self) -> "KnownRows":
+        matrices = {name: rows for name, rows in fields_of(self).items() if np.ndim(rows) == 2}
+        return replace(self, **{name: quantize(rows) for name, rows in matrices.items()})
 
 
-def fit_newcomers(
-    frozen: Frozen, lists: Adjacency, sides: np.ndarray, neighbours: Parcel, contexts: bool
-) -> Parcel:
-    """The `columns` of each vertex of `lists`; zero for one with no known neighbour.
+def known_rows(
+    version: Version, degrees: np.ndarray, read: Callable[[str, str], np.ndarray]
+) -> KnownRows:
+    """`read` takes a table and a column."""
+    raw = {
+        name: read(MODEL, name) for order in version.settings.orders for name in raw_columns(order)
+    }
+    return KnownRows(degrees, read(EMBEDDINGS, "vector"), **raw)
 
-    `lists.neighbours` are places in `neighbours`, which has `degree` and the `coded` columns.
-    Contexts are needed only if other new vertices will be fitted against these.
+
+def fold_in(
+    frozen: FrozenModel, lists: Adjacency, sides: np.ndarray, neighbours: KnownRows, contexts: bool
+) -> dict[str, np.ndarray]:
+    """The columns of `KnownRows` for each vertex of `lists`; zero for one with no known neighbour.
+
+    `lists.neighbours` are positions in `neighbours`, which are quantized. Contexts are needed only
+    if other new vertices will be fitted against these.
     """
-    settings, fitted, halves = frozen.settings, {}, []
-    published = means_of(lists, neighbours["degree"], neighbours["vector"])
-    for half, order in enumerate(settings.orders):
-        names = raw_tables(order)
+    settings, fitted, by_order = frozen.settings, {}, []
+    published = means_of(lists, neighbours.degrees, neighbours.vector)
+    for position, order in enumerate(settings.orders):
+        names = raw_columns(order)
         weights = (
             [lists.outgoing + lists.incoming] if order == 1 else [lists.outgoing, lists.incoming]
         )
         for table, name in enumerate(names[: 1 + contexts]):
-            like = neighbours[start_table(order, table, settings.bipartite)]
-            start = means_of(lists, neighbours["degree"], like)
+            like = neighbours.column(start_column(order, table, settings.bipartite))
+            start = means_of(lists, neighbours.degrees, like)
             against = names[-1 - table]
             fitted[name] = _fit(
-                frozen, lists, weights[table], sides, start, neighbours[against], against
+                frozen, lists, weights[table], sides, start, neighbours.column(against), against
             )
-        space = frozen.spaces[order]
-        means = space.rotated(
-            published[:, half * settings.dim : (half + 1) * settings.dim], back=True
+        transform = frozen.transforms[order]
+        means = transform.rotated(
+            published[:, position * settings.dim : (position + 1) * settings.dim], back=True
         )
-        rows = filled(space.centred(fitted[names[0]], sides), means)
-        for _ in range(space.smoothing):
+        rows = filled(transform.centred(fitted[names[0]], sides), means)
+        for _ in range(transform.smoothing):
             rows = smoothed(rows, means)
-        halves.append(unit(space.rotated(rows)))
-    return fitted | {"vector": np.hstack(halves)}
+        by_order.append(unit(transform.rotated(rows)))
+    return fitted | {"vector": np.hstack(by_order)}
 
 
 def _fit(
-    frozen: Frozen,
+    frozen: FrozenModel,
     lists: Adjacency,
     weights: np.ndarray,
     sides: np.ndarray,
@@ -113,11 +131,11 @@ def _fit(
         return np.zeros_like(start)
     arcs, totals = lists.total(weights > 0), lists.total(weights)
     samples = (_SAMPLES + _SAMPLES_A_NEIGHBOUR * np.minimum(arcs, _MOST_NEIGHBOURS)) * (arcs > 0)
-    chances = weights * (samples / np.where(totals > 0, totals, 1))[lists.owners]
+    sampling_weights = weights * (samples / np.where(totals > 0, totals, 1))[lists.owners]
     first_negative = count + len(targets)
     model = aligned_zeros(first_negative + len(pools) * _POOL, padded(settings.dim))
     model[:count, : settings.dim] = start
-    decode(targets, model[count:first_negative])
+    dequantize_into(targets, model[count:first_negative])
     model[first_negative:, : settings.dim] = pools.reshape(-1, settings.dim)
     groups = []
     for side in np.unique(sides[arcs > 0]):
@@ -129,14 +147,14 @@ def _fit(
             Draws(
                 lists.owners[mine],
                 count + lists.neighbours[mine],
-                chances[mine],
+                sampling_weights[mine],
                 pool,
                 np.ones(_POOL),
             )
         )
     samplers, hot = build_samplers(groups, len(model), threads=1)
     rate = settings.learning_rate * _RATE_SHARE
-    stint = Stint(
+    spec = RoundSpec(
         int(samples.sum()),
         (0, 1),
         rate,
@@ -145,5 +163,5 @@ def _fit(
         settings.decay,
         frozen_targets=True,
     )
-    train(model, samplers, hot, stint)
+    train(model, samplers, hot, spec)
     return model[:count, : settings.dim] * (arcs > 0)[:, None]

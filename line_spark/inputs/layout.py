@@ -4,7 +4,6 @@ The patterns here mean the same to Python and to Java, so every reader sorts lin
 """
 
 import csv
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 
 from line_spark.errors import InputError, redact
 from line_spark.inputs.ids import NULL_MARKERS
+from line_spark.log import log
 
 HEAD_LINES = 2000
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "space": " ", "pipe": "|"}
@@ -209,6 +209,6 @@ def about(file: str) -> Iterator[None]:
 
 
 def log_skipped(path: str, rows: int, skipped: int) -> None:
-    logging.getLogger("line_spark").info(
+    log.info(
         f"{redact(path)}: read {rows:,} rows, and skipped {skipped:,} header, comment or blank lines."
     )

@@ -1,7 +1,6 @@
 """A table of Parquet files, whose schemas may differ."""
 
 import contextlib
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
@@ -19,6 +18,7 @@ from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.inputs.columns import column, find, is_users_fault, missing_column_error, resolved
 from line_spark.inputs.files import Files, in_parallel, literal, union
+from line_spark.log import log
 
 
 def read_parquet(files: Files, ids: Sequence[str]) -> DataFrame:
@@ -127,5 +127,5 @@ def _schema_of(spark: SparkSession, file: str) -> StructType:
                 fields.append(StructField(field.name, from_arrow_type(field.type)))
     schema = StructType(fields)
     left_out = ", ".join(name for name in stored.names if name not in schema.names)
-    logging.getLogger("line_spark").info(f"Spark cannot read the type of {left_out} in {file}.")
+    log.info(f"Spark cannot read the type of {left_out} in {file}.")
     return schema

@@ -1,6 +1,5 @@
 """Opening users' tables: Parquet, text, any Spark format, or the catalog."""
 
-import logging
 import os
 from dataclasses import dataclass
 
@@ -19,6 +18,7 @@ from line_spark.inputs.ids import parse_ids
 from line_spark.inputs.layout import id_table_layout
 from line_spark.inputs.parquet import read_parquet, require_in_every_file
 from line_spark.inputs.text import head_of, read_text
+from line_spark.log import log
 from line_spark.spark.tasks import map_partitions
 
 TABLE = "table:"
@@ -48,6 +48,11 @@ class _Parquet:
 class _Text:
     files: Files
     first_head: list[str]
+
+
+def edge_table(spark: SparkSession, settings: Settings, given: DataFrame | None) -> DataFrame:
+    """The user's DataFrame, or else the table that the settings name."""
+    return read_edges(spark, settings) if given is None else with_typed_ids(given, settings)
 
 
 def read_edges(spark: SparkSession, settings: Settings) -> DataFrame:
@@ -85,7 +90,7 @@ def read_ids(spark: SparkSession, path: str, id_type: str, bipartite: bool) -> p
     if wrong := sorted(set(pc.unique(sides).to_pylist()) - {"src", "dst", None}):
         raise InputError(f"A side is 'src', 'dst' or empty, but {path} has {wrong[0][:80]!r}.")
     if ids.null_count:
-        logging.getLogger("line_spark").info(f"{redact(path)}: {ids.null_count:,} rows have no id.")
+        log.info(f"{redact(path)}: {ids.null_count:,} rows have no id.")
     listed = pa.table({"id": ids, "side": sides if bipartite else pa.nulls(len(ids), pa.string())})
     listed = listed.filter(pc.is_valid(ids))
     return listed.group_by(["id", "side"], use_threads=False).aggregate([])

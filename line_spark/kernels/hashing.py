@@ -57,9 +57,12 @@ def hash_texts(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 @jit
 def fill_uniform(out: np.ndarray, rows: np.ndarray, dim: int, key: np.uint64) -> None:
-    """LINE's random start, +-0.5/dim. Every holder of a row draws the same values for it."""
+    """LINE's random start, +-0.5/dim. Every holder of a row draws the same values for it.
+
+    Where `rows` is negative, `out` is left alone.
+    """
     step = np.float32(2.0**-32 / dim)
     for at in range(len(rows)):
         row_key = mix(key ^ np.uint64(rows[at]))
-        for column in range(dim):
+        for column in range(dim if rows[at] >= 0 else 0):
             out[at, column] = np.float32(np.int32(mix(row_key + np.uint64(column)))) * step

@@ -1,6 +1,7 @@
 """What a shard draws from: its arcs and its negatives, as alias tables of local rows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +23,11 @@ class Draws(NamedTuple):
     negative_weights: np.ndarray
 
 
-class Sampler(NamedTuple):
+@dataclass(frozen=True)
+class Sampler:
     arcs: np.ndarray
     negatives: np.ndarray
     share: float  # of the shard's samples
-
-
-def negative_weight(degrees: np.ndarray) -> np.ndarray:
-    return degrees**0.75
 
 
 def copies_of_hot_row(threads: int) -> int:

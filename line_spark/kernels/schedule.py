@@ -2,7 +2,7 @@
 
 Rows are hashed into 2T blocks. A sweep has 2T - 1 steps, as in a round-robin tournament: in each,
 every thread owns one pair of blocks, and over the sweep every pair meets once. A (step, thread)
-is a *slot*.
+is a *stratum*.
 """
 
 import numpy as np
@@ -22,12 +22,12 @@ def tournament(threads: int) -> np.ndarray:
     return np.stack([(step + thread) % steps, np.where(thread, (step - thread) % steps, steps)], -1)
 
 
-def slots_by_blocks(threads: int) -> np.ndarray:
-    """(blocks, blocks): the slot in which two different blocks meet."""
+def strata_by_blocks(threads: int) -> np.ndarray:
+    """(blocks, blocks): the stratum in which two different blocks meet."""
     first, second = tournament(threads).reshape(-1, 2).T
-    slots = np.zeros((2 * threads, 2 * threads), np.uint16)
-    slots[first, second] = slots[second, first] = np.arange(len(first))
-    return slots
+    strata = np.zeros((2 * threads, 2 * threads), np.uint16)
+    strata[first, second] = strata[second, first] = np.arange(len(first))
+    return strata
 
 
 @register_jitable
@@ -38,11 +38,11 @@ def _block(row: int, key: np.uint64, blocks: int) -> np.intp:
 
 
 @jit
-def sort_into_slots(
-    pairs: np.ndarray, slots: np.ndarray, key: np.uint64, out: np.ndarray
+def sort_into_strata(
+    pairs: np.ndarray, strata: np.ndarray, key: np.uint64, out: np.ndarray
 ) -> np.ndarray:
-    """Copy pairs (n, 2) to `out` by slot, keeping their order. Returns the slots' bounds."""
-    blocks = len(slots)
+    """Copy pairs (n, 2) to `out` by stratum, keeping their order. Returns the strata' indptr."""
+    blocks = len(strata)
     chosen = np.empty(len(pairs), np.uint16)
     for at in range(len(pairs)):
         first = _block(item(pairs, 2 * at), key, blocks)
@@ -50,28 +50,32 @@ def sort_into_slots(
         # A pair within one block can go to any step.
         other = _block(at, key, blocks - 1)
         other += other >= first
-        chosen[at] = item(slots, first * blocks + (other if first == second else second))
-    bounds = np.zeros(blocks * (blocks - 1) // 2 + 1, np.int64)
-    for slot in chosen:
-        bounds[np.uint64(slot + 1)] += 1
-    bounds = np.cumsum(bounds)
-    ends = bounds.astype(np.uint64)
+        chosen[at] = item(strata, first * blocks + (other if first == second else second))
+    indptr = np.zeros(blocks * (blocks - 1) // 2 + 1, np.int64)
+    for stratum in chosen:
+        indptr[np.uint64(stratum + 1)] += 1
+    indptr = np.cumsum(indptr)
+    ends = indptr.astype(np.uint64)
     whole, sorted_whole = pairs.view(np.uint64).reshape(-1), out.view(np.uint64).reshape(-1)
     for at in range(len(pairs)):
         sorted_whole[ends[chosen[at]]] = whole[at]
         ends[chosen[at]] += np.uint64(1)
-    return bounds
+    return indptr
 
 
 @jit
-def gather_slot(piles: np.ndarray, bounds: np.ndarray, slot: int) -> np.ndarray:
-    """One slot of each pile that `sort_into_slots` made, joined."""
+def gather_stratum(buffers: np.ndarray, indptr: np.ndarray, stratum: int) -> np.ndarray:
+    """One stratum of each buffer that `sort_into_strata` made, joined."""
     size = 0
-    for pile in range(len(piles)):
-        size += bounds[pile, slot + 1] - bounds[pile, slot]
+    for buffer in range(len(buffers)):
+        size += indptr[buffer, stratum + 1] - indptr[buffer, stratum]
     joined, done = np.empty(size, np.uint64), 0
-    for pile in range(len(piles)):
-        whole = piles[pile].view(np.uint64).reshape(-1)[bounds[pile, slot] : bounds[pile, slot + 1]]
+    for buffer in range(len(buffers)):
+        whole = (
+            buffers[buffer]
+            .view(np.uint64)
+            .reshape(-1)[indptr[buffer, stratum] : indptr[buffer, stratum + 1]]
+        )
         rest = joined[done:]
         for at in range(len(whole)):
             rest[at] = whole[at]

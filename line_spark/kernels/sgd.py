@@ -5,7 +5,7 @@ into small matrix products. Each works on a tile of columns at a time, with the 
 registers, and prefetches the next batch's rows so that memory is busy while it computes.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -35,6 +35,7 @@ _ONE_VECTOR = (0,)
 _ONE = np.float32(1)
 
 Sized = tuple[int, ...]
+_inline = register_jitable(inline="always")
 
 
 class Step(NamedTuple):
@@ -51,7 +52,7 @@ class Shape(NamedTuple):
     vectors: Sized
     strip: Sized  # vectors updated at a time; any number gives the same result
     negatives: Sized
-    panel: Sized  # negatives whose changes are summed side by side
+    panel: Sized  # negatives whose gradients are summed side by side
 
 
 def shape_for(width: int, negatives: int) -> Shape:
@@ -65,35 +66,22 @@ def scratch_for(width: int, negatives: int) -> np.ndarray:
     return aligned_zeros(1, (negatives + 1) * BATCH * (LANES + 1) + negatives * width)[0]
 
 
-@register_jitable(inline="always")
-def _prefetch_tile(model: np.ndarray, offset: int, vectors: Sized) -> None:
-    for vector in range(len(vectors)):
-        prefetch(model, offset + vector * LANES)
+class _Batch(NamedTuple):
+    """Where a batch's rows are named, as offsets into the flat `pairs` and `negatives`."""
 
-
-@register_jitable(inline="always")
-def _hold(
-    held: Any,
-    model: np.ndarray,
-    rows: np.ndarray,
-    at: int,
-    column: int,
-    vectors: Sized,
-    shape: Shape,
-) -> None:
-    """Copy some vectors of each negative, whose rows start at rows.flat[at]."""
-    width = len(shape.tiles) * len(shape.vectors) * LANES
-    for n in range(len(shape.negatives)):
-        piece = load(model, item(rows, at + n) * width + column, vectors)
-        store(held, n * len(vectors) * LANES, piece)
+    size: int
+    pairs: int
+    negatives: int
+    next_pairs: int  # to prefetch
+    next_negatives: int
 
 
 @jit
-def descend(
+def sgd_steps(
     model: np.ndarray,
     pairs: np.ndarray,
     negatives: np.ndarray,
-    barred: np.ndarray,
+    masked: np.ndarray,
     step: Step,
     scratch: np.ndarray,
     shape: Shape,
@@ -103,94 +91,180 @@ def descend(
     model      (rows, width) float32, updated in place
     pairs      (n, 2) source and target rows
     negatives  (ceil(n / sharing), K) rows
-    barred     (n, K) the negatives that a sample must not use, or (0, K)
+    masked     (n, K) the negatives that a sample must not use, or (0, K)
     """
-    rate, target_share, decay, sharing = step
-    source_keep, target_keep = _ONE - rate * decay, _ONE - target_share * rate * decay
-    vectors, k, panel = shape.vectors, len(shape.negatives), len(shape.panel)
-    narrow = shape.strip
-    tile, strip = len(vectors) * LANES, len(narrow) * LANES
-    width = len(shape.tiles) * tile
-    # The scratch holds dot products lane by lane, then errors times the rate, then the
-    # negatives' changes. In the first two, row k is the true target's.
-    errors = (k + 1) * BATCH * LANES
-    truth = errors + k * BATCH
-    changes = truth + BATCH
-    held, strips = registers(shape.negatives, vectors), registers(shape.negatives, narrow)
-    sums = registers(shape.panel, narrow)
-    loss, measured = 0.0, 0
-
+    k, loss, measured = len(shape.negatives), 0.0, 0
     for first in range(0, len(pairs), BATCH):
-        count = min(BATCH, len(pairs) - first)
-        here, ahead = 2 * first, 2 * min(first + BATCH, len(pairs) - count)
-        group = first // sharing * k
-        next_group = min(group + k, negatives.size - k)
-
-        for column in range(0, width, tile):
-            _hold(held, model, negatives, group, column, vectors, shape)
-            for b in range(count):
-                _prefetch_tile(model, item(pairs, ahead + 2 * b) * width + column, vectors)
-                source = load(model, item(pairs, here + 2 * b) * width + column, vectors)
-                target = load(model, item(pairs, here + 2 * b + 1) * width + column, vectors)
-                for n in range(k + 1):
-                    dot = lane_dot(source, load(held, n * tile, vectors) if n < k else target)
-                    slot = (n * BATCH + b) * LANES
-                    if column:
-                        dot = add_scaled(dot, _ONE, load(scratch, slot, _ONE_VECTOR))
-                    store(scratch, slot, dot)
-
-        for n in range(k + 1):
-            scores = row_sums(scratch, n * BATCH * LANES)
-            slot = errors + n * BATCH
-            sign = -_ONE if n < k else _ONE
-            if first % _LOSS_EVERY == 0:
-                store(scratch, slot, scale(-sign, scores))
-                for b in range(count):
-                    loss += np.logaddexp(np.float32(0), item(scratch, slot + b))
-                measured += count * (n == k)
-            store(scratch, slot, scale(sign * rate, sigmoid(scale(-sign, scores))))
-        if len(barred):
-            for b in range(count):
-                for n in range(k):
-                    if barred[first + b, n]:
-                        scratch[errors + n * BATCH + b] = 0
-
-        for column in range(0, width, strip):
-            for done in range(0, k, panel):
-                slot = errors + done * BATCH
-                source = load(model, item(pairs, here) * width + column, narrow)
-                for n in range(panel):
-                    row = item(negatives, next_group + done + n)
-                    _prefetch_tile(model, row * width + column, narrow)
-                    store(sums, n * strip, scale(item(scratch, slot + n * BATCH), source))
-                for b in range(1, count):
-                    source = load(model, item(pairs, here + 2 * b) * width + column, narrow)
-                    for n in range(panel):
-                        change, error = (
-                            load(sums, n * strip, narrow),
-                            item(scratch, slot + n * BATCH + b),
-                        )
-                        store(sums, n * strip, add_scaled(change, error, source))
-                for n in range(panel):
-                    store(scratch, changes + (done + n) * strip, load(sums, n * strip, narrow))
-
-            _hold(strips, model, negatives, group, column, narrow, shape)
-            for b in range(count):
-                _prefetch_tile(model, item(pairs, ahead + 2 * b + 1) * width + column, narrow)
-                source_at = item(pairs, here + 2 * b) * width + column
-                target_at = item(pairs, here + 2 * b + 1) * width + column
-                source, target = load(model, source_at, narrow), load(model, target_at, narrow)
-                error = item(scratch, truth + b)
-                moved = add_scaled(scale(target_keep, target), target_share * error, source)
-                store(model, target_at, moved)
-                moved = add_scaled(scale(source_keep, source), error, target)
-                for n in range(k):
-                    error = item(scratch, errors + n * BATCH + b)
-                    moved = add_scaled(moved, error, load(strips, n * strip, narrow))
-                store(model, source_at, moved)
-
+        size, group = min(BATCH, len(pairs) - first), first // step.sharing * k
+        next_first = min(first + BATCH, len(pairs) - size)
+        batch = _Batch(size, 2 * first, group, 2 * next_first, min(group + k, negatives.size - k))
+        _score(model, pairs, negatives, batch, scratch, shape)
+        if first % _LOSS_EVERY == 0:
+            loss += _loss(size, scratch, shape)
+            measured += size
+        _errors(step.rate, scratch, shape)
+        for b in range(size if len(masked) else 0):
             for n in range(k):
-                row_at = item(negatives, group + n) * width + column
-                change = load(scratch, changes + n * strip, narrow)
-                store(model, row_at, add_scaled(load(model, row_at, narrow), target_share, change))
+                if masked[first + b, n]:
+                    scratch[_error_at(n, shape) + b] = 0
+        for column in range(0, _width(shape), len(shape.strip) * LANES):
+            _negatives_gradients(model, pairs, negatives, batch, column, scratch, shape)
+            _update_pairs(model, pairs, negatives, batch, column, step, scratch, shape)
+            _update_negatives(model, negatives, batch, column, step, scratch, shape)
     return loss, measured
+
+
+# The scratch has three parts: the batch's dot products lane by lane, its errors times the rate,
+# and a strip of each negative's gradient. In the first two, n = K stands for the true target.
+
+
+@_inline
+def _dots_at(n: int) -> int:
+    return n * BATCH * LANES
+
+
+@_inline
+def _error_at(n: int, shape: Shape) -> int:
+    return _dots_at(len(shape.negatives) + 1) + n * BATCH
+
+
+@_inline
+def _gradient_at(n: int, shape: Shape) -> int:
+    return _error_at(len(shape.negatives) + 1, shape) + n * len(shape.strip) * LANES
+
+
+@_inline
+def _width(shape: Shape) -> int:
+    return len(shape.tiles) * len(shape.vectors) * LANES
+
+
+@_inline
+def _prefetch_tile(model: np.ndarray, offset: int, vectors: Sized) -> None:
+    for vector in range(len(vectors)):
+        prefetch(model, offset + vector * LANES)
+
+
+@_inline
+def _score(
+    model: np.ndarray,
+    pairs: np.ndarray,
+    negatives: np.ndarray,
+    batch: _Batch,
+    scratch: np.ndarray,
+    shape: Shape,
+) -> None:
+    """Each source's dot products with the negatives and with its target."""
+    k, width, vectors = len(shape.negatives), _width(shape), shape.vectors
+    tile, held = len(vectors) * LANES, registers(shape.negatives, vectors)
+    for column in range(0, width, tile):
+        for n in range(k):
+            row = item(negatives, batch.negatives + n)
+            store(held, n * tile, load(model, row * width + column, vectors))
+        for b in range(batch.size):
+            _prefetch_tile(model, item(pairs, batch.next_pairs + 2 * b) * width + column, vectors)
+            source = load(model, item(pairs, batch.pairs + 2 * b) * width + column, vectors)
+            target = load(model, item(pairs, batch.pairs + 2 * b + 1) * width + column, vectors)
+            for n in range(k + 1):
+                dot = lane_dot(source, load(held, n * tile, vectors) if n < k else target)
+                at = _dots_at(n) + b * LANES
+                if column:
+                    dot = add_scaled(dot, _ONE, load(scratch, at, _ONE_VECTOR))
+                store(scratch, at, dot)
+
+
+@_inline
+def _loss(size: int, scratch: np.ndarray, shape: Shape) -> float:
+    k, loss = len(shape.negatives), 0.0
+    for n in range(k + 1):
+        sign = -_ONE if n < k else _ONE
+        store(scratch, _error_at(n, shape), scale(-sign, row_sums(scratch, _dots_at(n))))
+        for b in range(size):
+            loss += np.logaddexp(np.float32(0), item(scratch, _error_at(n, shape) + b))
+    return loss
+
+
+@_inline
+def _errors(rate: np.float32, scratch: np.ndarray, shape: Shape) -> None:
+    """rate * (label - sigmoid(score)), where the label is 1 for the target and 0 for a negative."""
+    k = len(shape.negatives)
+    for n in range(k + 1):
+        sign, scores = -_ONE if n < k else _ONE, row_sums(scratch, _dots_at(n))
+        store(scratch, _error_at(n, shape), scale(sign * rate, sigmoid(scale(-sign, scores))))
+
+
+@_inline
+def _negatives_gradients(
+    model: np.ndarray,
+    pairs: np.ndarray,
+    negatives: np.ndarray,
+    batch: _Batch,
+    column: int,
+    scratch: np.ndarray,
+    shape: Shape,
+) -> None:
+    """For one strip of each negative, the sum over the batch of error times source."""
+    width, panel, vectors = _width(shape), len(shape.panel), shape.strip
+    strip, sums = len(vectors) * LANES, registers(shape.panel, vectors)
+    for done in range(0, len(shape.negatives), panel):
+        source = load(model, item(pairs, batch.pairs) * width + column, vectors)
+        for n in range(panel):
+            row = item(negatives, batch.next_negatives + done + n)
+            _prefetch_tile(model, row * width + column, vectors)
+            store(sums, n * strip, scale(item(scratch, _error_at(done + n, shape)), source))
+        for b in range(1, batch.size):
+            source = load(model, item(pairs, batch.pairs + 2 * b) * width + column, vectors)
+            for n in range(panel):
+                error = item(scratch, _error_at(done + n, shape) + b)
+                store(sums, n * strip, add_scaled(load(sums, n * strip, vectors), error, source))
+        for n in range(panel):
+            store(scratch, _gradient_at(done + n, shape), load(sums, n * strip, vectors))
+
+
+@_inline
+def _update_pairs(
+    model: np.ndarray,
+    pairs: np.ndarray,
+    negatives: np.ndarray,
+    batch: _Batch,
+    column: int,
+    step: Step,
+    scratch: np.ndarray,
+    shape: Shape,
+) -> None:
+    """Move one strip of each sample's target and source."""
+    k, width, vectors = len(shape.negatives), _width(shape), shape.strip
+    strip, held = len(vectors) * LANES, registers(shape.negatives, vectors)
+    source_keep = _ONE - step.rate * step.decay
+    target_keep = _ONE - step.target_share * step.rate * step.decay
+    for n in range(k):
+        row = item(negatives, batch.negatives + n)
+        store(held, n * strip, load(model, row * width + column, vectors))
+    for b in range(batch.size):
+        _prefetch_tile(model, item(pairs, batch.next_pairs + 2 * b + 1) * width + column, vectors)
+        source_at = item(pairs, batch.pairs + 2 * b) * width + column
+        target_at = item(pairs, batch.pairs + 2 * b + 1) * width + column
+        source, target = load(model, source_at, vectors), load(model, target_at, vectors)
+        error = item(scratch, _error_at(k, shape) + b)
+        moved = add_scaled(scale(target_keep, target), step.target_share * error, source)
+        store(model, target_at, moved)
+        moved = add_scaled(scale(source_keep, source), error, target)
+        for n in range(k):
+            error = item(scratch, _error_at(n, shape) + b)
+            moved = add_scaled(moved, error, load(held, n * strip, vectors))
+        store(model, source_at, moved)
+
+
+@_inline
+def _update_negatives(
+    model: np.ndarray,
+    negatives: np.ndarray,
+    batch: _Batch,
+    column: int,
+    step: Step,
+    scratch: np.ndarray,
+    shape: Shape,
+) -> None:
+    for n in range(len(shape.negatives)):
+        at = item(negatives, batch.negatives + n) * _width(shape) + column
+        gradient = load(scratch, _gradient_at(n, shape), shape.strip)
+        store(model, at, add_scaled(load(model, at, shape.strip), step.target_share, gradient))

@@ -1,31 +1,31 @@
 """Small operations on adjacency lists and rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numba.extending import register_jitable
 
 from line_spark.kernels.hashing import GOLDEN
 from line_spark.kernels.jit import jit
-from line_spark.kernels.quantize import unit_of
+from line_spark.kernels.quantize import scale_of
 from line_spark.kernels.simd import prefetch
 
 SKETCH = 16  # min-hashes of a vertex's neighbours
 _AHEAD = 8
 
 
-def owners(bounds: np.ndarray) -> np.ndarray:
-    """For each entry of the lists with these bounds, the number of its list."""
-    return np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
+def owners(indptr: np.ndarray) -> np.ndarray:
+    """For each entry of the lists with these indptr, the number of its list."""
+    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
 
 
-def bounds_of(groups: np.ndarray, count: int) -> np.ndarray:
+def indptr_of(groups: np.ndarray, count: int) -> np.ndarray:
     """Where each group starts and ends once entries are sorted by group."""
     return np.concatenate([[0], np.cumsum(np.bincount(groups, minlength=count))])
 
 
 def ranks(groups: np.ndarray) -> np.ndarray:
-    """Each entry's place in its group; the groups are ascending."""
+    """Each entry's position in its group; the groups are ascending."""
     return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
@@ -81,19 +81,23 @@ def _bits_set(word: np.uint64) -> int:
 
 
 def compact(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """np.unique(values, return_inverse=True) for row numbers, by a bit set and not a sort."""
+    """np.unique(values, return_inverse=True) for row numbers, as int32.
+
+    A bit set is far quicker than a sort, and is used where it is no larger than the values.
+    """
+    words = values.max(initial=0) // 64 + 1
+    if words > len(values):
+        distinct, positions = np.unique(values, return_inverse=True)
+        return distinct.astype(np.int32), positions.astype(np.int32)
     # numpy puts large arrays on huge pages and numba does not, so kernels are given their output.
-    places, present = (
-        np.empty(len(values), np.int32),
-        np.zeros(values.max(initial=0) // 64 + 1, "<u8"),
-    )
-    _rank(values, present, places)
-    distinct = np.flatnonzero(np.unpackbits(present.view(np.uint8), bitorder="little").view(bool))
-    return distinct.astype(np.int32), places
+    positions = np.empty(len(values), np.int32)
+    distinct = np.empty(_rank(values, np.zeros(words, np.uint64), positions), np.int32)
+    distinct[positions] = values
+    return distinct, positions
 
 
 @jit
-def _rank(values: np.ndarray, present: np.ndarray, places: np.ndarray) -> None:
+def _rank(values: np.ndarray, present: np.ndarray, positions: np.ndarray) -> int:
     one = np.uint64(1)
     for value in values:
         present[np.uint32(value) >> 6] |= one << np.uint64(value & 63)
@@ -101,36 +105,54 @@ def _rank(values: np.ndarray, present: np.ndarray, places: np.ndarray) -> None:
     for word in range(len(present)):
         before[word + 1] = before[word] + _bits_set(present[word])
     for at, value in enumerate(values):
-        word = int(np.uint32(value) >> 6)
-        places[at] = before[word] + _bits_set(
-            present[word] & ((one << np.uint64(value & 63)) - one)
-        )
+        word, lower_bits = int(np.uint32(value) >> 6), (one << np.uint64(value & 63)) - one
+        positions[at] = before[word] + _bits_set(present[word] & lower_bits)
+    return before[-1]
+
+
+def index_in(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each wanted row number, a position in `among` that has it, or -1."""
+    distinct, positions = compact(np.concatenate([among, wanted]))
+    table = np.full(len(distinct), -1, np.int32)
+    table[positions[: len(among)]] = np.arange(len(among))
+    return table[positions[len(among) :]]
+
+
+def group_by(groups: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each group that occurs, ascending, with the positions of its members in their order."""
+    narrow = groups.astype(np.uint16) if groups.max(initial=0) < 2**16 else groups  # sorts by radix
+    order = np.argsort(narrow, kind="stable")
+    starts = np.flatnonzero(np.diff(narrow[order])) + 1
+    for members in np.split(order, starts) if len(order) else []:
+        yield int(groups[members[0]]), members
 
 
 @jit
-def weighted_means(
-    bounds: np.ndarray,
-    places: np.ndarray,
+def add_weighted_rows(
+    indptr: np.ndarray,
+    neighbours: np.ndarray,
     weights: np.ndarray,
-    codes: np.ndarray,
-    means: np.ndarray,
+    rows: np.ndarray,
+    sums: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    """Fill zeros with each list's weighted mean of the coded rows it names. Zero rows do not count."""
-    size = codes.shape[1]
-    for owner in range(len(means)):
-        mean, total = means[owner], 0.0
-        for at in range(bounds[owner], bounds[owner + 1]):
+    """Add the int8 rows that each list names to its sum, and their weights to its total.
+
+    A row of zeros stands for no row, and does not count.
+    """
+    size = rows.shape[1]
+    for owner in range(len(sums)):
+        own_sum, total = sums[owner], 0.0
+        for at in range(indptr[owner], indptr[owner + 1]):
             for byte in range(0, size + 63, 64):
-                prefetch(codes, places[min(at + _AHEAD, len(places) - 1)] * size + byte)
-            code = codes[places[at]]
-            if code[-1] != 0:
+                prefetch(rows, neighbours[min(at + _AHEAD, len(neighbours) - 1)] * size + byte)
+            row = rows[neighbours[at]]
+            if row[-1] != 0:
                 total += weights[at]
-                factor = np.float32(weights[at]) * unit_of(code)
-                for column in range(len(mean)):
-                    mean[column] += factor * np.float32(code[column])
-        factor = np.float32(1 / total if total else 0.0)
-        for column in range(len(mean)):
-            mean[column] *= factor
+                factor = np.float32(weights[at]) * scale_of(row)
+                for column in range(len(own_sum)):
+                    own_sum[column] += factor * np.float32(row[column])
+        totals[owner] += total
 
 
 @jit
@@ -141,15 +163,20 @@ def set_bits(rows: np.ndarray, bits: np.ndarray, out: np.ndarray) -> None:
 
 
 @jit
-def min_hashes(bounds: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """(lists, SKETCH): two lists agree in a column as often as their Jaccard index says."""
-    sketches = np.empty((len(bounds) - 1, SKETCH), np.uint16)
-    for owner in range(len(sketches)):
-        factor = GOLDEN
+def add_to_hashes(
+    indptr: np.ndarray, keys: np.ndarray, sums: np.ndarray, minima: np.ndarray
+) -> None:
+    """Add each list's keys to its sum, and to its min-hashes (lists, SKETCH).
+
+    Two lists agree in a min-hash as often as their Jaccard index says.
+    """
+    for owner in range(len(sums)):
+        own_keys, factor = keys[indptr[owner] : indptr[owner + 1]], GOLDEN
+        for key in own_keys:
+            sums[owner] += key
         for column in range(SKETCH):
-            least = ~np.uint64(0)
-            for at in range(bounds[owner], bounds[owner + 1]):
-                least = min(least, keys[at] * factor)
-            sketches[owner, column] = least >> np.uint64(16)
+            least = minima[owner, column]
+            for key in own_keys:
+                least = min(least, key * factor)
+            minima[owner, column] = least
             factor *= GOLDEN
-    return sketches

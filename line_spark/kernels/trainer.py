@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.kernels import quantize, sgd
+from line_spark.kernels import sgd
+from line_spark.kernels.average import apply_deltas
 from line_spark.kernels.hashing import stream
+from line_spark.kernels.quantize import dequantize, empty_quantized, quantize
 from line_spark.kernels.sampling import Sampler, copies_of_hot_row
-from line_spark.kernels.threads import Barring, Neighbours, Team
+from line_spark.kernels.threads import NegativeMask, Neighbours, ThreadScheduler
 
 _LEAST_RATE = 1e-4  # of the starting rate, as in the original
 # Each sweep hashes the blocks anew, lowers the rate and merges the hot rows.
@@ -19,7 +21,7 @@ _LONGEST_SWEEP = 2**19  # samples for each thread
 
 
 @dataclass(frozen=True)
-class Stint:
+class RoundSpec:
     """One shard's part in one round."""
 
     samples: int
@@ -30,13 +32,14 @@ class Stint:
     weight_decay: float = 0.0
     threads: int = 1
     frozen_targets: bool = False
+    reuse_rows: bool = False  # draw arcs in runs of one source, and share negatives more widely
 
 
 def train(
     model: np.ndarray,
     samplers: Sequence[Sampler],
     hot: np.ndarray,
-    stint: Stint,
+    spec: RoundSpec,
     neighbours: Neighbours | None = None,
 ) -> list[float]:
     """Train the model in place, and return the mean loss of each sweep.
@@ -44,32 +47,36 @@ def train(
     The model ends with room for the copies of its hot rows. With `neighbours`, a sample leaves out
     those negatives that are true targets of its source.
     """
-    before, after = stint.progress
+    before, after = spec.progress
     sweeps = max(
         1,
         round(_FEWEST_SWEEPS * (4 if len(hot) else 1) * (after - before)),
-        -(-stint.samples // (_LONGEST_SWEEP * stint.threads)),
+        -(-spec.samples // (_LONGEST_SWEEP * spec.threads)),
     )
-    sweeps = min(sweeps, max(1, stint.samples // _SHORTEST_SWEEP))
-    copies = _HotCopies(model, hot, stint.threads)
+    sweeps = min(sweeps, max(1, spec.samples // _SHORTEST_SWEEP))
+    copies = _HotCopies(model, hot, spec.threads)
     losses = []
-    with ThreadPoolExecutor(stint.threads) as pool:
-        barring = Barring(neighbours, copies.originals) if neighbours else None
-        longest = -(-stint.samples // sweeps)
-        team = Team(model, stint.negatives, stint.threads, longest, pool.map, barring)
-        for sweep, size in enumerate(split(stint.samples, np.ones(sweeps))):
+    with ThreadPoolExecutor(spec.threads) as pool:
+        mask = NegativeMask(neighbours, copies.originals) if neighbours else None
+        longest = -(-spec.samples // sweeps)
+        scheduler = ThreadScheduler(
+            model, spec.negatives, spec.threads, longest, pool.map, mask, spec.reuse_rows
+        )
+        for sweep, size in enumerate(split(spec.samples, np.ones(sweeps))):
             done = before + (after - before) * (sweep + 0.5) / sweeps
-            rate = stint.learning_rate * max(1 - done, _LEAST_RATE)
+            rate = spec.learning_rate * max(1 - done, _LEAST_RATE)
             step = sgd.Step(
                 np.float32(rate),
-                np.float32(not stint.frozen_targets),
-                np.float32(stint.weight_decay),
-                team.sharing,
+                np.float32(not spec.frozen_targets),
+                np.float32(spec.weight_decay),
+                scheduler.sharing,
             )
             copies.spread()
             loss = np.zeros(2)
             for group, count in enumerate(split(size, [sampler.share for sampler in samplers])):
-                loss += team.sweep(samplers[group], count, step, stream(*stint.key, sweep, group))
+                loss += scheduler.sweep(
+                    samplers[group], count, step, stream(*spec.key, sweep, group)
+                )
             copies.merge()
             if loss[1]:
                 losses.append(float(loss[0] / loss[1]))
@@ -83,7 +90,7 @@ def split(total: int, shares: Sequence[float] | np.ndarray) -> list[int]:
 
 
 class _HotCopies:
-    """The copies of hot rows, which are merged after each sweep as shards' changes are."""
+    """The copies of hot rows, which are merged after each sweep as shards' deltas are."""
 
     def __init__(self, model: np.ndarray, hot: np.ndarray, threads: int) -> None:
         self.model, self.hot, self.each = model, hot, copies_of_hot_row(threads)
@@ -96,9 +103,9 @@ class _HotCopies:
     def merge(self) -> None:
         if not len(self.hot):
             return
-        codes = quantize.encoded(self.rows - self.model[self.originals])
-        merged = quantize.encoded(self.model[self.hot], quantize.FINE)
+        deltas = quantize(self.rows - self.model[self.originals])
+        merged = quantize(self.model[self.hot], np.int16)
         row_of = np.repeat(np.arange(len(merged), dtype=np.int32), self.each)
-        unused = quantize.empty_codes(len(merged), self.model.shape[1])
-        quantize.merge_changes(merged, codes, row_of, np.array([0, len(codes)]), unused)
-        self.model[self.hot] = quantize.decoded(merged)
+        unused = empty_quantized(len(merged), self.model.shape[1])
+        apply_deltas(merged, deltas, row_of, np.array([0, len(deltas)]), unused)
+        self.model[self.hot] = dequantize(merged)

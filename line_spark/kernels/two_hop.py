@@ -5,7 +5,7 @@ import numpy as np
 from line_spark.kernels.hashing import mix
 from line_spark.kernels.jit import jit
 
-Lists = tuple[np.ndarray, np.ndarray, np.ndarray]  # bounds, entries, weights
+Lists = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, entries, weights
 
 
 @jit
@@ -25,19 +25,19 @@ def heaviest_two_hop(
 
     Returns the sources, targets and weights of the new arcs.
     """
-    path_bounds, path_lists, path_weights = paths
-    list_bounds, list_targets, list_shares = lists
-    taken_bounds, taken_targets = taken
+    path_indptr, path_lists, path_weights = paths
+    list_indptr, list_targets, list_shares = lists
+    taken_indptr, taken_targets = taken
     sources, targets = np.empty(room.sum(), np.int32), np.empty(room.sum(), np.int32)
     weights = np.empty(room.sum(), np.float64)
     totals, seen = np.zeros(len(keys)), np.empty(len(keys), np.int32)
     added = 0
     for source in range(len(room)):
-        own = taken_targets[taken_bounds[source] : taken_bounds[source + 1]]
+        own = taken_targets[taken_indptr[source] : taken_indptr[source + 1]]
         totals[own] = -np.inf
         count = 0
-        for path in range(path_bounds[source], path_bounds[source + 1]):
-            for at in range(list_bounds[path_lists[path]], list_bounds[path_lists[path] + 1]):
+        for path in range(path_indptr[source], path_indptr[source + 1]):
+            for at in range(list_indptr[path_lists[path]], list_indptr[path_lists[path] + 1]):
                 target = list_targets[at]
                 if totals[target] == 0:
                     seen[count] = target

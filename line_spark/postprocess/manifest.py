@@ -11,11 +11,10 @@ from typing import Any
 from line_spark.config import Settings, now
 from line_spark.errors import redact
 from line_spark.fs import Location
-from line_spark.pipeline.prepare import Prepared
-from line_spark.postprocess.smooth import Half
-from line_spark.preprocess.adjacency import Census
+from line_spark.postprocess.embedding import OrderEmbedding
+from line_spark.postprocess.write import Output
+from line_spark.preprocess.prepare import GraphStats
 from line_spark.store.figures import GateReport, OrderFigures
-from line_spark.store.lease import Run
 from line_spark.store.manifest import (
     SQL_SETTINGS,
     DensifySummary,
@@ -23,93 +22,93 @@ from line_spark.store.manifest import (
     OrderSummary,
     hashed_sql,
 )
-from line_spark.store.publishing import Draft
 from line_spark.store.version import Version
+from line_spark.train.fit import TrainingInput
 
 
-def fingerprint(census: Census, settings: Settings) -> str:
+def fingerprint(stats: GraphStats, settings: Settings) -> str:
     """Equal for two runs that would train the same vectors from the same parent."""
     deciding = settings.group("Graph", "Model") | {
         name: getattr(settings, name) for name in ("shards", "rounds", "threads", "from_scratch")
     }
-    text = json.dumps([census.fingerprint, deciding], sort_keys=True)
+    text = json.dumps([stats.fingerprint, deciding], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def describe_version(
-    run: Run,
-    draft: Draft,
-    job: Prepared,
-    settings: Settings,
-    halves: dict[int, Half],
+    output: Output,
+    stats: GraphStats,
+    job: TrainingInput,
+    embeddings: list[OrderEmbedding],
     regions: list[list[int]],
     seconds: dict[str, float],
 ) -> Manifest:
-    diff, plan, parent, census = job.diff, job.plan, draft.parent, job.census
+    diff, plan, parent, totals = job.diff, job.plan, output.draft.parent, stats.totals
+    orders = {each.trained.model.order: each for each in embeddings}
     degrees: Counter[int] = Counter()
-    for degree, count in census.degrees.items():
+    for degree, count in stats.degrees.items():
         degrees[1 << (degree.bit_length() - 1)] += count
     return Manifest(
-        version=draft.version.name,
+        version=output.draft.version.name,
         created=now(),
-        as_of=draft.as_of,
-        run=run.name,
+        as_of=output.draft.as_of,
+        run=output.run,
         parent=parent.name if parent else None,
         generation=job.generation,
         space_id=parent.manifest.space_id if parent else uuid.uuid4().hex,
-        fingerprint=fingerprint(census, settings),
-        id_type=census.id_type,
-        vertices=census.vertices,
-        edges=census.edges,
-        total_weight=census.weight,
-        rows=census.rows,
-        dropped_rows=census.dropped,
-        vertices_with_only_dropped_rows=census.without_edges,
-        vertices_added=diff.added if diff else census.vertices,
+        fingerprint=fingerprint(stats, output.settings),
+        id_type=stats.id_type,
+        vertices=totals.vertices,
+        edges=totals.edges,
+        total_weight=totals.total_weight,
+        rows=stats.rows,
+        dropped_rows=stats.dropped,
+        vertices_with_only_dropped_rows=stats.without_edges,
+        vertices_added=diff.added if diff else totals.vertices,
         vertices_removed=diff.removed if diff else 0,
         vertices_changed=diff.changed if diff else 0,
         degrees=dict(degrees),
-        densify=DensifySummary(
-            below=job.densifying.below if job.densifying else 0,
-            arcs_added=job.trained.arcs - job.without_held_out.arcs,
-        ),
+        densify=DensifySummary(job.densified_below, job.densified.arcs - job.without_held_out.arcs),
         samples=plan.samples,
         shards=plan.shards,
         threads=plan.threads,
         rounds=plan.rounds,
         seconds=seconds,
-        loss={order: half.model.state.losses for order, half in halves.items()},
-        orders={order: _summary(half) for order, half in halves.items()},
+        loss={order: each.trained.losses for order, each in orders.items()},
+        orders={order: _summary(each) for order, each in orders.items()},
         gate=GateReport(
             graph=diff.figures if diff else None,
-            orders={order: _figures(order, half, parent) for order, half in halves.items()},
+            orders={order: _figures(order, each, parent) for order, each in orders.items()},
         ),
         regions=regions,
-        settings=_public_settings(settings),
+        settings=_public_settings(output.settings),
     )
 
 
-def _summary(half: Half) -> OrderSummary:
-    survey = half.survey
+def _summary(embedding: OrderEmbedding) -> OrderSummary:
+    found = embedding.diagnostics
     return OrderSummary(
-        untrained_vertices=survey.untrained,
-        smoothing_steps=half.space.smoothing,
-        likeness=survey.likeness,
-        spread=survey.spread,
-        auc=survey.trained_auc.value if survey.trained_auc else None,
-        loss_curve=[round(loss, 4) for loss in half.model.state.curve],
+        untrained_vertices=found.untrained,
+        smoothing_steps=embedding.transform.smoothing,
+        likeness=found.neighbour_cosine,
+        spread=found.spread,
+        auc=found.trained_auc.value if found.trained_auc else None,
+        loss_curve=[round(loss, 4) for loss in embedding.trained.curve],
     )
 
 
-def _figures(order: int, half: Half, parent: Version | None) -> OrderFigures:
-    before = parent.manifest.gate.orders.get(order) if parent else None
+def _figures(order: int, embedding: OrderEmbedding, parent: Version | None) -> OrderFigures:
+    found, before = (
+        embedding.diagnostics,
+        parent.manifest.gate.orders.get(order) if parent else None,
+    )
     return OrderFigures(
-        moved=half.survey.moved,
-        spread=half.survey.spread,
-        trained_auc=half.survey.trained_auc,
-        held_out_auc=half.survey.held_out_auc,
+        moved=found.moved,
+        spread=found.spread,
+        trained_auc=found.trained_auc,
+        held_out_auc=found.held_out_auc,
         parent_held_out_auc=before.held_out_auc if before else None,
-        drift=half.drift,
+        drift=embedding.drift,
     )
 
 

@@ -1,126 +1,116 @@
-"""Finishing one order's vectors: centre, fill the untrained, smooth, and align to the parent."""
+"""Centring an order's vectors, filling in the untrained ones, and smoothing over neighbours."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from line_spark.array_files import writing
 from line_spark.config import Settings
-from line_spark.fs import Location, side_by_side
-from line_spark.kernels.quantize import decoded, encoded, is_zero
-from line_spark.kernels.sparse import squares, unit
-from line_spark.postprocess.diagnostics import Survey
-from line_spark.preprocess.diff import GraphDiff
-from line_spark.preprocess.graph import Column, Graph
-from line_spark.preprocess.neighbours import neighbour_means, send_rows
-from line_spark.spark.packs import read_parcel, write_pack
-from line_spark.spark.tasks import Crew
-from line_spark.store.transform import Space, filled, smoothed
-from line_spark.train.model import Model
+from line_spark.fs import Location, parallel_map
+from line_spark.kernels.quantize import dequantize, empty_quantized, is_zero, quantize_into
+from line_spark.postprocess.diagnostics import Diagnostics
+from line_spark.postprocess.embedding import OrderEmbedding
+from line_spark.spark.tasks import TaskRunner
+from line_spark.store.transform import Transform, filled, smoothed, transforms_of
+from line_spark.store.version import Version
+from line_spark.train.neighbour_means import NeighbourMeans, SharedRows, share_rows
 
-_MOST_FILLS = 8
-_PARTS_TO_ALIGN, _DRIFTS_IN_A_PART = 4, 2000  # a part is a large random sample of the vertices
+_MOST_FILLS = 8  # hops from a trained vertex
 _LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
-_LIKENESS_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.14, 0.14, 0.3)}  # a step for each that is exceeded
+# By order: there is a step for each of these that the mean cosine of neighbours exceeds.
+_COSINES_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.14, 0.14, 0.3)}
+_PARTITIONS_AT_ONCE = 2  # each is held as floats several times over
+
+Blend = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of rows and their neighbours' means
 
 
-@dataclass(frozen=True)
-class Half:
-    """One order's vectors. The last exchange is applied on reading, which saves a pass."""
-
-    graph: Graph
-    model: Model
-    survey: Survey
-    space: Space
-    saved: Column | None = None
-    mail: Column | None = None
-    smooth: bool = False
-    drift: float | None = None  # the median of 1 - cosine to the parent
-
-    def raw(self, part: int) -> np.ndarray:
-        """The trained vectors; zero for a vertex that training never moved."""
-        rows = self.model.vectors(part)
-        if self.survey.untrained:
-            rows[~read_parcel(self.survey.trained[part])["trained"]] = 0
-        return rows
-
-    def rows(self, part: int) -> np.ndarray:
-        if not (self.saved and self.mail):
-            return self._centred(part)
-        rows = decoded(read_parcel(self.saved[part])["codes"])
-        means = neighbour_means(self.graph, part, self.mail)
-        if self.smooth:
-            return smoothed(rows, means)
-        return filled(self._centred(part), filled(rows, means))  # trained rows stay unrounded
-
-    def _centred(self, part: int) -> np.ndarray:
-        return self.space.centred(self.raw(part), self.graph.part(part, "side")["side"])
-
-    def published(self, part: int) -> np.ndarray:
-        rows = self.rows(part)
-        # A vertex with no trained one within reach gets the average direction.
-        average = self.survey.centre.sum(axis=0, keepdims=True)
-        rows[squares(rows) == 0] = unit(average if average.any() else average + 1)
-        return self.space.rotated(rows)
-
-
-def choose_space(settings: Settings, order: int, survey: Survey, before: Space | None) -> Space:
+def choose_transform(
+    settings: Settings, order: int, diagnostics: Diagnostics, parent: Version | None
+) -> Transform:
     """An order is smoothed only as far as neighbours are alike, which spares roles."""
     if settings.smooth == "off":
-        return Space(np.zeros_like(survey.centre), 0)
-    if before:  # a side that was not centred must not be now, or all its vectors would move
-        return Space(survey.centre * before.centre.any(axis=1, keepdims=True), before.smoothing)
-    centre = survey.centre * (survey.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
-    steps = sum(survey.likeness > least for least in _LIKENESS_FOR_STEPS[order])
-    return Space(centre, 0 if order == 2 and settings.bipartite else steps)
-
-
-def finish(crew: Crew, half: Half) -> Half:
-    missing = half.survey.untrained + 1
-    for _ in range(_MOST_FILLS if half.survey.untrained else 0):
-        half, left = _exchange(crew, half, smooth=False)
-        if left in (0, missing):
-            break
-        missing = left
-    for _ in range(half.space.smoothing):
-        half, _ = _exchange(crew, half, smooth=True)
-    return half
-
-
-def _exchange(crew: Crew, half: Half, smooth: bool) -> tuple[Half, int]:
-    saved, mail, missing = zip(*crew.map(half.graph.layout.parts, _send, half), strict=True)
-    side_by_side(Location.delete, [*(half.saved or ()), *(half.mail or ())])
-    return replace(half, saved=saved, mail=mail, smooth=smooth), sum(missing)
-
-
-def _send(part: int, folder: Location, half: Half) -> tuple[Location, Location, int]:
-    codes = encoded(half.rows(part))
-    mail = send_rows(folder, half.graph, part, codes)
-    return write_pack(folder, [{"codes": codes}]), mail, int(is_zero(codes).sum())
+        return Transform(np.zeros_like(diagnostics.centre), 0)
+    if parent:  # a side that was not centred must not be now, or all its vectors would move
+        before = transforms_of(parent)[order]
+        return Transform(
+            diagnostics.centre * before.centre.any(axis=1, keepdims=True), before.smoothing
+        )
+    centre = diagnostics.centre * (diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
+    steps = sum(diagnostics.neighbour_cosine > least for least in _COSINES_FOR_STEPS[order])
+    return Transform(centre, 0 if order == 2 and settings.bipartite else steps)
 
 
 @dataclass(frozen=True)
-class _Overlap:
-    products: np.ndarray  # (dim, dim): of tonight's vectors and the parent's
-    sample: np.ndarray  # (vertices, dim): tonight's vectors of some vertices that the parent has
-    sample_before: np.ndarray
+class _BlockStep:
+    rows: SharedRows
+    missing: int  # vertices that have no vector yet
 
 
-def align(crew: Crew, half: Half, diff: GraphDiff, columns: slice) -> Half:
-    """Orthogonal Procrustes, onto these columns of the parent's vectors."""
-    parts = crew.map(min(half.graph.layout.parts, _PARTS_TO_ALIGN), _overlap, half, diff, columns)
-    products = np.sum([part.products for part in parts], axis=0)
-    # The small identity leaves alone the directions that too few vertices pin down.
-    left, _, right = np.linalg.svd(products + 1e-3 * np.eye(len(products)))
-    rotation = (left @ right).astype(np.float32)
-    cosines = np.concatenate(
-        [np.einsum("ij,ij->i", part.sample @ rotation, part.sample_before) for part in parts]
-    )
-    drift = max(0.0, 1 - float(np.median(cosines))) if len(cosines) else 1.0
-    return replace(half, space=replace(half.space, rotation=rotation), drift=drift)
+def smooth(tasks: TaskRunner, embedding: OrderEmbedding, threads: int) -> OrderEmbedding:
+    missing, steps = embedding.diagnostics.untrained, embedding.transform.smoothing
+    if not (missing or steps):
+        return embedding
+    tasks, blocks = tasks.one_at_a_time, embedding.trained.model.blocks.count
+    last = tasks.map("centre", blocks, _centre_block, tasks.folder / "centred", embedding, threads)
+
+    def step(name: str, description: str, blend: Blend, is_last: bool) -> list[_BlockStep]:
+        shared = [each.rows for each in last]
+        arguments = tasks.folder / name, embedding, shared, blend, is_last, threads
+        done = tasks.map(description, blocks, _step_block, *arguments)
+        shared[0].own.file.parent.delete()
+        return done
+
+    for hop in range(1, _MOST_FILLS + 1 if missing else 0):
+        last = step(f"fill-{hop}", f"fill untrained vertices, hop {hop}", filled, is_last=False)
+        before, missing = missing, sum(each.missing for each in last)
+        if missing in (0, before):
+            break
+    for number in range(1, steps + 1):
+        last = step(f"step-{number}", f"smooth, step {number}/{steps}", smoothed, number == steps)
+    return replace(embedding, smoothed=[each.rows.own for each in last])
 
 
-def _overlap(part: int, _: Location, half: Half, diff: GraphDiff, columns: slice) -> _Overlap:
-    status, rows = read_parcel(diff.vertices[part]), half.published(part)
-    before, kept = status["vector"][:, columns], ~status["restarted"]
-    sample = np.flatnonzero(status["known"])[:_DRIFTS_IN_A_PART]
-    return _Overlap((rows[kept].T @ before[kept]).astype(float), rows[sample], before[sample])
+def _centre_block(
+    block: int, folder: Location, embedding: OrderEmbedding, threads: int
+) -> _BlockStep:
+    model = embedding.trained.model
+    rows = empty_quantized(len(model.blocks.span(block)), model.initializer.dim)
+
+    def centre(partition: int) -> None:
+        quantize_into(embedding.centred(partition), rows[model.blocks.locate(partition)[1]])
+
+    parallel_map(centre, model.blocks.partitions(block), min(threads, _PARTITIONS_AT_ONCE))
+    return _write_block(block, folder, embedding, rows, is_last=False)
+
+
+def _step_block(
+    block: int,
+    folder: Location,
+    embedding: OrderEmbedding,
+    shared: list[SharedRows],
+    blend: Blend,
+    is_last: bool,
+    threads: int,
+) -> _BlockStep:
+    means = NeighbourMeans(embedding.graph, embedding.trained.model.blocks, block, shared)
+    rows = np.empty(means.own_rows.shape, np.int16 if is_last else np.int8)
+
+    def update(vertices: slice, their_means: np.ndarray) -> None:
+        quantize_into(blend(dequantize(means.own_rows[vertices]), their_means), rows[vertices])
+
+    means.for_each(update, threads)
+    return _write_block(block, folder, embedding, rows, is_last)
+
+
+def _write_block(
+    block: int, folder: Location, embedding: OrderEmbedding, rows: np.ndarray, is_last: bool
+) -> _BlockStep:
+    with writing(folder, "block", block) as writer:
+        if is_last:
+            shared = SharedRows(writer.add(rows), copies={})
+        else:
+            shared = share_rows(
+                writer, embedding.graph, embedding.trained.model.blocks, block, rows
+            )
+    return _BlockStep(shared, int(is_zero(rows).sum()))

@@ -6,7 +6,7 @@ from pyspark.sql import SparkSession
 
 from line_spark.errors import InputError, LineError
 from line_spark.inputs.columns import quoted, reading
-from line_spark.pipeline.progress import log
+from line_spark.log import log
 from line_spark.store.catalog import Store
 from line_spark.store.lease import Run
 from line_spark.store.tables import EMBEDDINGS

@@ -1,1 +1,1 @@
-"""The graph as numbered vertices and adjacency lists, in parts that tasks work on."""
+"""From an edge table to a partitioned graph that is ready to train on."""

@@ -1,117 +1,129 @@
-"""Building the graph's parts from the stashed rows."""
+"""Building each partition's adjacency lists from the distinct pairs."""
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from line_spark import thresholds
+from line_spark.array_files import Stored, writing
 from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.fs import Location, side_by_side
-from line_spark.kernels.sparse import pair_ends
-from line_spark.preprocess.aggregate import Pairs, sum_pairs
-from line_spark.preprocess.graph import Adjacency, Graph, Layout, post_arcs
-from line_spark.preprocess.ingest import Stash
-from line_spark.preprocess.vertex_index import Numbering, number_vertices
-from line_spark.spark.packs import collect, read_parcel, write_pack
-from line_spark.spark.tasks import Crew
-from line_spark.store.figures import Totals
+from line_spark.fs import Location
+from line_spark.kernels.sparse import group_by
+from line_spark.preprocess.aggregate import Arcs, PairBucket, find_hubs
+from line_spark.preprocess.graph import Adjacency, Entries, Graph, Partitioning, Vertices
+from line_spark.preprocess.vertex_index import VertexIndex
+from line_spark.records import concat, fields_of, take
+from line_spark.spark.shuffle import Inbox, Message, Shuffle
+from line_spark.spark.tasks import TaskRunner
 
 MOST_VERTICES = 2**30  # so that the 2V rows of second order have 32-bit numbers
-_PART_VERTICES, _PART_ARCS = 2**18, 3_000_000  # at 128 dimensions
-_MOST_PARTS = 2**16 - 1
+_MOST_PARTITIONS = 2**16 - 1
 
 
 @dataclass(frozen=True)
-class Census:
-    """What became of the user's table."""
-
-    id_type: str
-    rows: int
-    dropped: dict[str, int]  # rows by reason
-    without_edges: int  # vertices that had only dropped rows
-    vertices: int
-    edges: int
+class _Built:
+    vertices: Stored[Vertices]
+    segments: dict[int, Stored[Adjacency]]
+    degrees: Counter[int]
     weight: float
-    checksum: int
-    degrees: dict[int, int]  # vertices by their number of neighbours
-
-    @property
-    def totals(self) -> Totals:
-        return Totals(self.vertices, self.edges, self.weight)
-
-    @property
-    def fingerprint(self) -> str:
-        """The same for the same pairs and weights, however they were ordered or split."""
-        return f"{self.id_type}-{self.edges}-{self.checksum:016x}"
 
 
-def build_graph(crew: Crew, stash: Stash, settings: Settings) -> tuple[Graph, Census]:
-    """The graph, whose files replace the stash's."""
-    passing, both_ways = crew.within("indexing"), not settings.one_way
-    numbering = number_vertices(passing, stash.chunks)
-    _require_at_most(numbering.count, MOST_VERTICES, "vertices")
-    pairs = sum_pairs(passing, stash.chunks, numbering, settings.weight_transform)
-    side_by_side(Location.delete, [chunk.pack for chunk in stash.chunks])
-    edges = sum(each.count for each in pairs)
-    layout = _layout(numbering.count, edges, settings.dim)
-    mail = passing.map(len(pairs), _post_pairs, pairs, layout, both_ways)
-    vertices, lists, keys, degrees, weights = zip(
-        *crew.map(layout.parts, _build_part, layout, mail, numbering, both_ways), strict=True
+def build_lists(
+    tasks: TaskRunner, index: VertexIndex, buckets: list[PairBucket], settings: Settings
+) -> tuple[Graph, dict[int, int]]:
+    """The graph, and the count of its vertices by their number of neighbours."""
+    edges, directed = sum(bucket.count for bucket in buckets), settings.one_way
+    partitioning = _partitioning(index.count, edges, settings.dim, find_hubs(tasks, buckets))
+    stored = [bucket.pairs for bucket in buckets]
+    entries = Shuffle(len(buckets), _send_bucket, stored, partitioning, directed)
+    built = tasks.map(
+        "build the adjacency lists",
+        partitioning.count,
+        _build_partition,
+        *(tasks.folder, partitioning, index, entries, directed),
     )
-    passing.folder.delete()
-    arcs = edges * (1 + both_ways)
     graph = Graph(
-        layout, vertices, lists, keys, settings.bipartite, settings.one_way, arcs, sum(weights)
+        partitioning,
+        stored_vertices=[each.vertices for each in built],
+        stored_segments={
+            number: lists for each in built for number, lists in each.segments.items()
+        },
+        two_sided=settings.bipartite,
+        directed=directed,
+        arcs=edges if directed else 2 * edges,
+        weight=sum(each.weight for each in built),
     )
-    return graph, Census(
-        id_type=stash.id_type,
-        rows=stash.rows.total(),
-        dropped=stash.dropped,
-        without_edges=numbering.without_edges,
-        vertices=numbering.count,
-        edges=edges,
-        weight=sum(each.weight for each in pairs),
-        checksum=sum(each.checksum for each in pairs) % 2**64,
-        degrees=dict(sorted(sum(degrees, Counter()).items())),
-    )
+    return graph, dict(sorted(sum((each.degrees for each in built), Counter()).items()))
 
 
-def _require_at_most(count: int, most: float, what: str) -> None:
+def require_at_most(count: int, most: float, what: str) -> None:
     if count > most:
         raise InputError(f"The graph has {count:,} {what}, and the limit is {int(most):,}.")
 
 
-def _layout(vertices: int, edges: int, dim: int) -> Layout:
-    """Parts depend on the graph and the dimension alone, so results do not depend on the cluster."""
-    scale = max(1, dim / 128)
-    _require_at_most(edges, _MOST_PARTS * _PART_ARCS / 2 / scale, f"edges at {dim} dimensions")
-    parts = math.ceil(max(vertices / _PART_VERTICES, 2 * edges / _PART_ARCS) * scale)
-    return Layout(vertices, -(-vertices // parts))
+def _partitioning(vertices: int, edges: int, dim: int, hubs: dict[int, int]) -> Partitioning:
+    """It depends on the graph and the dimension alone, so results do not depend on the cluster."""
+    scale, most_entries = max(1, dim / 128), thresholds.PARTITION_ENTRIES
+    require_at_most(
+        edges, _MOST_PARTITIONS * most_entries / 2 / scale, f"edges at {dim} dimensions"
+    )
+    wanted = max(vertices / thresholds.PARTITION_VERTICES, 2 * edges / most_entries) * scale
+    size = -(-vertices // math.ceil(wanted))
+    numbers = np.array(list(hubs), np.int32)
+    hub_entries = np.bincount(numbers // size, list(hubs.values()), -(-vertices // size))
+    hub_segments = np.ceil(hub_entries / most_entries).astype(np.int64)
+    return Partitioning(vertices, size, numbers, np.cumsum([0, *hub_segments]))
 
 
-def _post_pairs(
-    index: int, folder: Location, pairs: list[Pairs], layout: Layout, both_ways: bool
-) -> Location:
-    held = read_parcel(pairs[index].pack)
-    return post_arcs(folder, layout, (*pair_ends(held["pair"]), held["weight"]), both_ways)
+def send_entries(partitioning: Partitioning, arcs: Arcs, directed: bool) -> Iterator[Message]:
+    """Send each arc to the segments of both its ends."""
+    back = np.zeros_like(arcs.weights) if directed else arcs.weights
+    entries = Entries(
+        vertices=np.concatenate([arcs.sources, arcs.targets]),
+        neighbours=np.concatenate([arcs.targets, arcs.sources]),
+        outgoing=np.concatenate([arcs.weights, back]),
+        reverse=np.concatenate([back, arcs.weights]) if directed else None,
+    )
+    for segment, positions in group_by(
+        partitioning.segment_of(entries.vertices, entries.neighbours)
+    ):
+        yield Message(partitioning.partition_of(segment), take(entries, positions), key=segment)
 
 
-def _build_part(
-    part: int,
+def _send_bucket(
+    bucket: int, stored: list[Stored[Arcs]], partitioning: Partitioning, directed: bool
+) -> Iterator[Message]:
+    return send_entries(partitioning, stored[bucket].read(), directed)
+
+
+def _build_partition(
+    partition: int,
     folder: Location,
-    layout: Layout,
-    mail: list[Location],
-    numbering: Numbering,
-    both_ways: bool,
-) -> tuple[Location, Location, Location, Counter[int], float]:
-    span = layout.span(part)
-    lists, vertices = Adjacency.of(span, collect(mail, part)), numbering.named(span)
-    outgoing = lists.total(lists.outgoing)
-    vertices["degree"] = outgoing if both_ways else outgoing + lists.total(lists.incoming)
-    vertices["count"] = lists.counts.astype(np.int32)
-    counts, often = np.unique(lists.counts, return_counts=True)
-    degrees = Counter(dict(zip(counts.tolist(), often.tolist(), strict=True)))
-    keys = layout.tell(folder, lists, {"key": vertices["key"]})
-    return write_pack(folder, [vertices]), lists.write(folder), keys, degrees, float(outgoing.sum())
+    partitioning: Partitioning,
+    index: VertexIndex,
+    inbox: Inbox,
+    directed: bool,
+) -> _Built:
+    span, segments = partitioning.span(partition), {}
+    out_weights, in_weights = np.zeros((2, len(span)))
+    counts = np.zeros(len(span), np.int32)
+    no_numbers, no_weights = np.empty(0, np.int32), np.empty(0, np.float32)
+    nothing = Entries(no_numbers, no_numbers, no_weights, no_weights if directed else None)
+    with writing(folder, "partition", partition) as writer:
+        for number in partitioning.segments(partition):
+            lists = Adjacency.of(span, concat(inbox.records(number) or [nothing]))
+            segments[number] = writer.add_record(lists)
+            counts += lists.counts
+            out_weights += lists.total(lists.outgoing)
+            in_weights += lists.total(lists.incoming) if directed else 0
+        ids = fields_of(index.ids_of(span))
+        vertices = writer.add_record(
+            Vertices(**ids, degrees=out_weights + in_weights, counts=counts)
+        )
+    sizes, often = np.unique(counts, return_counts=True)
+    degrees = Counter(dict(zip(sizes.tolist(), often.tolist(), strict=True)))
+    return _Built(vertices, segments, degrees, float(out_weights.sum()))

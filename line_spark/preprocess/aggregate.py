@@ -1,68 +1,120 @@
-"""Summing the pairs that several chunks hold. On arrays, that is several times faster than Spark's groupBy."""
+"""Summing repeated pairs. On arrays, that is several times faster than Spark's groupBy."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from line_spark import thresholds
+from line_spark.array_files import Stored, store
 from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.kernels.hashing import hashed, mix
-from line_spark.kernels.sparse import pair_ends, pair_keys, sum_repeats
-from line_spark.preprocess.ingest import Chunk
-from line_spark.preprocess.vertex_index import Numbering
-from line_spark.spark.packs import collect, post, read_parcel, write_pack
-from line_spark.spark.tasks import Crew
+from line_spark.kernels.sparse import compact, group_by, pair_ends, pair_keys, sum_repeats
+from line_spark.preprocess.graph import WEIGHT_TRANSFORMS
+from line_spark.preprocess.ingest import Chunk, ChunkPairs
+from line_spark.preprocess.vertex_index import VertexIndex
+from line_spark.records import concat, take
+from line_spark.spark.shuffle import Inbox, Message, Shuffle
+from line_spark.spark.tasks import TaskRunner
 
 _BUCKET_PAIRS = 3_000_000
-_TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "none": np.asarray,
-    "log1p": np.log1p,
-    "binary": np.ones_like,
-}
 
 
 @dataclass(frozen=True)
-class Pairs:
-    """Some of the graph's distinct pairs: the arrays `pair` and `weight`."""
+class Arcs:
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
 
-    pack: Location
+
+@dataclass(frozen=True)
+class PairBucket:
+    """A random share of the graph's distinct pairs."""
+
+    pairs: Stored[Arcs]
     count: int
     weight: float
     checksum: int  # of ids and weights
+    busy_vertices: np.ndarray  # those in so many of these pairs that they may be hubs
 
 
-def sum_pairs(crew: Crew, chunks: list[Chunk], numbering: Numbering, transform: str) -> list[Pairs]:
-    buckets = -(-sum(chunk.pairs for chunk in chunks) // _BUCKET_PAIRS)
-    mail = crew.map(len(chunks), _post_chunk, [chunk.pack for chunk in chunks], numbering, buckets)
-    return crew.map(buckets, _sum_bucket, mail, transform)
+@dataclass(frozen=True)
+class _PartialSums:
+    pairs: np.ndarray
+    weights: np.ndarray
+    hashes: np.ndarray  # of the two ids
 
 
-def _post_chunk(
-    chunk: int, folder: Location, chunks: list[Location], numbering: Numbering, buckets: int
-) -> Location:
-    held = read_parcel(chunks[chunk], 0, ["key", "pair", "weight"])
-    numbers, (sources, targets) = numbering.of_chunk(chunk, held["key"]), pair_ends(held["pair"])
-    marks = hashed(held["key"][sources], held["key"][targets])
-    pairs = pair_keys(numbers[sources], numbers[targets])
-    columns = {"pair": pairs, "weight": held["weight"], "mark": marks}
-    return post(folder, (marks % np.uint64(buckets)).astype(np.int32), buckets, columns)
+def sum_pairs(
+    tasks: TaskRunner, chunks: list[Chunk], index: VertexIndex, transform: str
+) -> list[PairBucket]:
+    by_size = -(-sum(chunk.pair_count for chunk in chunks) // _BUCKET_PAIRS)
+    buckets = max(by_size, min(tasks.resources.cores, 2))
+    stored = [chunk.pairs for chunk in chunks]
+    sums = Shuffle(len(chunks), _send_pairs, stored, index, index.replies(), buckets)
+    # A hub has more than its share in at least one bucket.
+    busy = thresholds.HUB_PAIRS // buckets
+    return tasks.map(
+        "sum repeated pairs", buckets, _sum_bucket, tasks.folder, sums, transform, busy
+    )
 
 
-def _sum_bucket(bucket: int, folder: Location, mail: list[Location], transform: str) -> Pairs:
-    sent = collect(mail, bucket)
-    pairs, sums, marks = sum_repeats(sent["pair"], sent["weight"], carried=[sent["mark"]])
-    # Rounding a sum in double to float makes it independent of the order of the rows.
-    weights = _TRANSFORMS[transform](sums)
+def find_hubs(tasks: TaskRunner, buckets: list[PairBucket]) -> dict[int, int]:
+    """The hubs, ascending, with the number of pairs that each is in."""
+    candidates = np.unique(np.concatenate([bucket.busy_vertices for bucket in buckets]))
+    if not len(candidates):
+        return {}
+    stored = [bucket.pairs for bucket in buckets]
+    counts = sum(tasks.map("find hubs", len(buckets), _count_pairs, stored, candidates), Counter())
+    return {hub: count for hub, count in sorted(counts.items()) if count > thresholds.HUB_PAIRS}
+
+
+def _send_pairs(
+    chunk: int, stored: list[Stored[ChunkPairs]], index: VertexIndex, replies: Inbox, buckets: int
+) -> Iterator[Message]:
+    own = stored[chunk].read()
+    numbers, (sources, targets) = index.chunk_numbers(own.keys, replies), pair_ends(own.pairs)
+    sums = _PartialSums(
+        pairs=pair_keys(numbers[sources], numbers[targets]),
+        weights=own.weights,
+        hashes=hashed(own.keys[sources], own.keys[targets]),
+    )
+    for bucket, positions in group_by(sums.hashes % np.uint64(buckets)):
+        yield Message(bucket, take(sums, positions))
+
+
+def _sum_bucket(
+    bucket: int, folder: Location, inbox: Inbox, transform: str, busy: int
+) -> PairBucket:
+    nothing = _PartialSums(np.empty(0, np.int64), np.empty(0), np.empty(0, np.uint64))
+    sent = concat(inbox.records() or [nothing])
+    pairs, sums, hashes = sum_repeats(sent.pairs, sent.weights, carried=[sent.hashes])
+    weights = WEIGHT_TRANSFORMS[transform](sums)
     if weights.max(initial=0) > np.finfo(np.float32).max:
         raise InputError(
             f"The weights of one pair add up to {weights.max():g}, which is too large. "
             "Scale them with --weight-expr, or use --weight-transform log1p."
         )
-    weights = weights.astype(np.float32)
-    return Pairs(
-        write_pack(folder, [{"pair": pairs, "weight": weights}]),
-        len(pairs),
-        float(weights.sum(dtype=np.float64)),
-        int(mix(marks ^ weights.view(np.uint32)).sum()),
+    # Rounding a sum in double to float makes it independent of the order of the rows.
+    arcs = Arcs(*pair_ends(pairs), weights.astype(np.float32))
+    vertices, counts = _pairs_by_vertex(arcs)
+    return PairBucket(
+        pairs=store(folder, "pairs", bucket, arcs),
+        count=len(pairs),
+        weight=float(arcs.weights.sum(dtype=np.float64)),
+        checksum=int(mix(hashes ^ arcs.weights.view(np.uint32)).sum()),
+        busy_vertices=vertices[counts > busy],
     )
+
+
+def _pairs_by_vertex(arcs: Arcs) -> tuple[np.ndarray, np.ndarray]:
+    vertices, positions = compact(np.concatenate([arcs.sources, arcs.targets]))
+    return vertices, np.bincount(positions, minlength=len(vertices))
+
+
+def _count_pairs(bucket: int, stored: list[Stored[Arcs]], wanted: np.ndarray) -> Counter[int]:
+    vertices, counts = _pairs_by_vertex(stored[bucket].read())
+    found = np.isin(vertices, wanted)
+    return Counter(dict(zip(vertices[found].tolist(), counts[found].tolist(), strict=True)))

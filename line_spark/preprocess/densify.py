@@ -1,177 +1,164 @@
 """Second-order neighbours for vertices with few neighbours: w_ij = sum_k w_ik w_kj / d_k.
 
-The list of a neighbour k is cut into hashed groups of about 2N, and a path i -> k sees only one
-group. That bounds the work for a vertex, and spreads a hub's leaves evenly over one another.
+It is one Spark job of five stages, each of which sends to the next:
+
+1. Each vertex i tells its neighbours whether its degree is low.
+2. Each middle vertex k sends every such i the path i -> k, with some of k's targets (two_hop_paths.py).
+3. Each i picks its heaviest candidates j.
+4. Each j accepts a limited number of new arcs.
+5. The arcs join the lists of both their ends.
 """
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from line_spark import thresholds
+from line_spark.array_files import Stored, writing
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.kernels.hashing import hashed
-from line_spark.kernels.sparse import bounds_of, compact, pair_keys, ranks
+from line_spark.kernels.sparse import compact, group_by, indptr_of, pair_keys, ranks
 from line_spark.kernels.two_hop import heaviest_two_hop
-from line_spark.preprocess.graph import Adjacency, Graph, post_arcs
-from line_spark.spark.packs import Parcel, collect, join, take, write_pack
-from line_spark.spark.tasks import Crew
+from line_spark.log import log
+from line_spark.preprocess.adjacency import send_entries
+from line_spark.preprocess.aggregate import Arcs
+from line_spark.preprocess.graph import Adjacency, Entries, Graph, PartitionLists
+from line_spark.preprocess.neighbours import send_to_neighbours
+from line_spark.preprocess.two_hop_paths import join_paths, send_paths
+from line_spark.records import concat, take
+from line_spark.spark.shuffle import Inbox, Message, Shuffle
+from line_spark.spark.tasks import TaskRunner
+from line_spark.store.figures import Totals
+from line_spark.store.version import Version
 
-# (most vertices, mean degree below which, N): in a large graph, added arcs cost memory and exchange.
-_AUTO_TIERS = [(2**17, 8, 32), (math.inf, 3, 8)]
-_AUTO_LARGEST_HUB = 256
-_MOST_GAINED = 4  # times N
+_AUTO_LARGEST_MIDDLE = 256  # neighbours; having a hub in common says little
+_MOST_GAINED = 4  # times N, so that densifying makes no new hubs
 
 
 @dataclass(frozen=True)
-class Densifying:
-    below: int
-    largest_hub: int = 2**31  # no path goes through a vertex with more neighbours
+class DensifyRule:
+    below: int  # N: a vertex with fewer targets is filled up to this many
+    largest_middle: int = 2**31  # no path goes through a vertex with more neighbours
 
 
-def automatic(below: int) -> Densifying | None:
-    return Densifying(below, _AUTO_LARGEST_HUB) if below else None
-
-
-def choose(setting: str | int, graph: Graph, edges: int) -> Densifying | None:
+def choose_rule(settings: Settings, totals: Totals, parent: Version | None) -> DensifyRule | None:
     """`auto` densifies only sparse graphs; on others, smoothing gains as much for less."""
-    if isinstance(setting, int):
-        if graph.two_sided:
+    if isinstance(settings.densify, int):
+        if settings.bipartite:
             raise InputError(
                 "--densify would link vertices of one side, so it cannot go with --bipartite."
             )
-        return Densifying(setting)
-    if setting == "off" or graph.two_sided:
+        return DensifyRule(settings.densify)
+    if settings.densify == "off" or settings.bipartite:
         return None
-    vertices = graph.layout.vertices
-    sparse, below = next(tier[1:] for tier in _AUTO_TIERS if vertices <= tier[0])
-    return automatic(below if 2 * edges < sparse * vertices else 0)
+    mean_degree = 2 * totals.edges / totals.vertices
+    if parent and parent.settings.densify == "auto":  # so that it does not flip from night to night
+        below = parent.manifest.densify.below
+    elif totals.vertices <= thresholds.GENEROUS_DENSIFY_VERTICES:
+        below = 32 if mean_degree < 8 else 0
+    else:
+        below = 8 if mean_degree < 3 else 0
+    return DensifyRule(below, _AUTO_LARGEST_MIDDLE) if below else None
 
 
-def densify(crew: Crew, graph: Graph, rule: Densifying) -> Graph:
-    parts, passing = graph.layout.parts, crew.within("two-hop")
-    needs = passing.map(parts, _tell_needs, graph, rule)
-    offers = passing.map(parts, _offer_lists, graph, needs, rule)
-    wishes = passing.map(parts, _pick_heaviest, graph, offers, rule)
-    granted = passing.map(parts, _cap_gains, graph, wishes, rule)
-    lists, arcs, weights = zip(*crew.map(parts, _add_arcs, graph, granted), strict=True)
-    passing.folder.delete()
+@dataclass(frozen=True)
+class _Densified:
+    segments: dict[int, Stored[Adjacency]]
+    arcs: int
+    weight: float
+
+
+def densify(tasks: TaskRunner, graph: Graph, rule: DensifyRule) -> Graph:
+    count = graph.partitions
+    low_degrees = Shuffle(count, _send_low_degrees, graph, rule)
+    paths = Shuffle(count, send_paths, graph, low_degrees, rule.below, rule.largest_middle)
+    candidates = Shuffle(count, _send_candidates, graph, paths, rule)
+    accepted = Shuffle(count, _send_accepted, graph, candidates, rule)
+    with tasks.progress.stage("densify"):
+        done = tasks.map("densify", count, _add_arcs, tasks.folder, graph, accepted)
+    arcs = sum(each.arcs for each in done)
+    log.info(f"Added {arcs - graph.arcs:,} arcs to vertices with under {rule.below} neighbours.")
     return replace(
-        graph, lists=lists, without=None, directed=True, arcs=sum(arcs), weight=sum(weights)
+        graph,
+        stored_segments={number: lists for each in done for number, lists in each.segments.items()},
+        held_out=None,
+        directed=True,
+        arcs=arcs,
+        weight=sum(each.weight for each in done),
     )
 
 
-def _tell_needs(part: int, folder: Location, graph: Graph, rule: Densifying) -> Location:
-    lists = graph.adjacency(part)
-    return graph.layout.tell(folder, lists, {"needy": lists.total(lists.outgoing > 0) < rule.below})
+def _send_low_degrees(partition: int, graph: Graph, rule: DensifyRule) -> Iterator[Message]:
+    lists = graph.lists(partition)
+    return send_to_neighbours(lists, lists.out_arcs < rule.below)
 
 
-def _offer_lists(
-    part: int, folder: Location, graph: Graph, needs: list[Location], rule: Densifying
-) -> Location:
-    """As the middle vertex k: send each part the paths i -> k that start in it, and their groups."""
-    lists, layout = graph.adjacency(part), graph.layout
-    middle, other, onward = lists.owners, lists.neighbours, lists.outgoing > 0
-    size = lists.total(onward).astype(np.int64)
-    groups = np.maximum(1, -(-size // (2 * rule.below)))
-    first_group = np.cumsum(groups) - groups
-    dice = hashed(middle + layout.span(part)[0], other) >> np.uint64(1)
-    group = first_group[middle] + dice.astype(np.int64) % groups[middle]
-
-    members = np.flatnonzero(onward)
-    members = members[np.argsort(group[members], kind="stable")]
-    bounds = bounds_of(group[members], int(groups.sum()))
-    shares = (lists.outgoing[members] / lists.total(lists.outgoing)[middle[members]]).astype(
-        np.float32
-    )
-    needy = lists.told(needs, part, "needy")
-    paths = np.flatnonzero(
-        (lists.incoming > 0) & needy & (lists.counts[middle] <= rule.largest_hub)
-    )
-    paths = paths[np.argsort(other[paths], kind="stable")]
-
-    def offer(mine: np.ndarray) -> Parcel:
-        used, places = compact(group[mine].astype(np.int32))
-        sizes = np.diff(bounds)[used]
-        entries = np.repeat(bounds[used] - (np.cumsum(sizes) - sizes), sizes) + np.arange(
-            sizes.sum()
-        )
-        return {
-            "source": other[mine],
-            "list": places,
-            "weight": lists.incoming[mine],
-            "paths": np.array([len(mine)]),
-            "lists": np.array([len(used)]),
-            "size": sizes,
-            "target": other[members[entries]],
-            "share": shares[entries],
-        }
-
-    ends = np.searchsorted(other[paths], layout.part_size * np.arange(1, layout.parts))
-    return write_pack(folder, map(offer, np.split(paths, ends)))
-
-
-def _pick_heaviest(
-    part: int, folder: Location, graph: Graph, offers: list[Location], rule: Densifying
-) -> Location:
-    """As the source i: fill up to N targets."""
-    lists, span, offered = graph.adjacency(part), graph.layout.span(part), collect(offers, part)
-    offered["list"] += np.repeat(np.cumsum(offered["lists"]) - offered["lists"], offered["paths"])
-    order = np.argsort(offered["source"], kind="stable")
-    paths = (
-        bounds_of(offered["source"] - span[0], len(span)),
-        offered["list"][order],
-        offered["weight"][order],
-    )
-
-    onward = lists.outgoing > 0
-    owner = np.concatenate([span - span[0], lists.owners[onward]])
-    taken = np.concatenate([span, lists.neighbours[onward]])[np.argsort(owner, kind="stable")]
-    vertices, places = compact(np.concatenate([taken, offered["target"]]))
+def _send_candidates(
+    partition: int, graph: Graph, inbox: Inbox, rule: DensifyRule
+) -> Iterator[Message]:
+    if not (received := inbox.records()):
+        return
+    lists, paths = graph.lists(partition), join_paths(received)
+    span, by_source = lists.span, np.argsort(paths.sources, kind="stable")
+    room = np.maximum(0, rule.below - lists.out_arcs).astype(np.int64)
+    taken_indptr, taken = _self_and_targets(lists, room > 0)
+    vertices, local = compact(np.concatenate([taken, paths.targets]))
     sources, targets, weights = heaviest_two_hop(
-        (paths[0], paths[1], paths[2].astype(np.float64)),
-        (np.concatenate([[0], np.cumsum(offered["size"])]), places[len(taken) :], offered["share"]),
-        (bounds_of(owner, len(span)), places[: len(taken)]),
-        np.maximum(0, rule.below - lists.total(onward)).astype(np.int64),
+        (
+            indptr_of(paths.sources - span[0], len(span)),
+            paths.groups[by_source],
+            paths.weights[by_source].astype(np.float64),
+        ),
+        (np.cumsum(np.append(0, paths.group_sizes)), local[len(taken) :], paths.shares),
+        (taken_indptr, local[: len(taken)]),
+        room,
         hashed(vertices),
     )
-    arcs = {
-        "source": span[sources],
-        "target": vertices[targets],
-        "weight": weights.astype(np.float32),
-    }
-    arcs = take(arcs, np.flatnonzero(arcs["weight"] > 0))
-    return graph.layout.post(folder, arcs["target"], arcs)
+    arcs = Arcs(span[sources], vertices[targets], weights.astype(np.float32))
+    # Capped here too, so that a popular target is not sent more than it could accept.
+    arcs = _heaviest_for_each_target(take(arcs, np.flatnonzero(arcs.weights)), rule)
+    for receiver, positions in group_by(arcs.targets // graph.partitioning.size):
+        yield Message(receiver, take(arcs, positions))
 
 
-def _cap_gains(
-    part: int, folder: Location, graph: Graph, wishes: list[Location], rule: Densifying
-) -> Location:
-    """As the target j: accept the heaviest 4N new arcs."""
-    arcs, most = collect(wishes, part), _MOST_GAINED * rule.below
-    local = arcs["target"] - graph.layout.span(part)[0]
-    crowded = np.flatnonzero(np.bincount(local, minlength=1)[local] > most)
-    ties = hashed(pair_keys(arcs["source"][crowded], arcs["target"][crowded]))
-    crowded = crowded[np.lexsort((ties, -arcs["weight"][crowded], local[crowded]))]
-    refused = crowded[ranks(local[crowded]) >= most]
-    kept = (np.delete(arcs[name], refused) for name in ("source", "target", "weight"))
-    return post_arcs(folder, graph.layout, tuple(kept), both_ways=False)  # type: ignore[arg-type]
+def _self_and_targets(lists: PartitionLists, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As CSR: each vertex itself and, for the wanted ones, the targets that it has already."""
+    owners, vertices = [np.arange(len(lists.span))], [lists.span]
+    for _, segment in lists:
+        entries = (segment.outgoing > 0) & wanted[segment.owners]
+        owners.append(segment.owners[entries])
+        vertices.append(segment.neighbours[entries])
+    owner = np.concatenate(owners)
+    return indptr_of(owner, len(lists.span)), np.concatenate(vertices)[
+        np.argsort(owner, kind="stable")
+    ]
 
 
-def _add_arcs(
-    part: int, folder: Location, graph: Graph, granted: list[Location]
-) -> tuple[Location, int, float]:
-    old, span = graph.adjacency(part), graph.layout.span(part)
-    entries = {
-        "vertex": span[old.owners],
-        "neighbour": old.neighbours,
-        "outgoing": old.outgoing,
-        "incoming": old.incoming,
-    }
-    lists = Adjacency.of(span, join([entries, collect(granted, part)]))
-    return (
-        lists.write(folder),
-        int(np.count_nonzero(lists.outgoing)),
-        float(lists.outgoing.sum(dtype=np.float64)),
-    )
+def _heaviest_for_each_target(arcs: Arcs, rule: DensifyRule) -> Arcs:
+    most, targets = _MOST_GAINED * rule.below, compact(arcs.targets)[1]
+    crowded = np.flatnonzero(np.bincount(targets, minlength=1)[targets] > most)
+    ties = hashed(pair_keys(arcs.sources[crowded], arcs.targets[crowded]))
+    crowded = crowded[np.lexsort((ties, -arcs.weights[crowded], targets[crowded]))]
+    refused = crowded[ranks(targets[crowded]) >= most]
+    return take(arcs, np.delete(np.arange(len(targets)), refused)) if len(refused) else arcs
+
+
+def _send_accepted(_: int, graph: Graph, inbox: Inbox, rule: DensifyRule) -> Iterator[Message]:
+    if candidates := inbox.records():
+        accepted = _heaviest_for_each_target(concat(candidates), rule)
+        yield from send_entries(graph.partitioning, accepted, directed=True)
+
+
+def _add_arcs(partition: int, folder: Location, graph: Graph, inbox: Inbox) -> _Densified:
+    lists, segments, arcs, weight = graph.lists(partition), {}, 0, 0.0
+    with writing(folder, "densified", partition) as writer:
+        for number, old in lists:
+            entries = Entries(lists.span[old.owners], old.neighbours, old.outgoing, old.incoming)
+            new = Adjacency.of(lists.span, concat([entries, *inbox.records(number)]))
+            segments[number] = writer.add_record(new)
+            arcs += int(np.count_nonzero(new.outgoing))
+            weight += float(new.outgoing.sum(dtype=np.float64))
+    return _Densified(segments, arcs, weight)

@@ -1,19 +1,19 @@
 """How well some vectors tell edges from non-edges.
 
-A part is a random sample of the vertices, so the edges inside the parts are a random sample of the
-edges, and each part can score its own with no exchange.
+A partition is a random sample of the vertices, so the edges inside partitions are a random sample
+of the edges, and each partition can score its own with no exchange.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from line_spark.kernels.hashing import hashed
 from line_spark.kernels.sparse import pair_keys
-from line_spark.preprocess.graph import Adjacency, Graph
+from line_spark.preprocess.graph import PartitionLists, Vertices
 from line_spark.store.figures import Auc
 
-_SAMPLED_EDGES, _LEAST_IN_A_PART = 8_000, 200
+_SAMPLED_EDGES, _LEAST_IN_A_PARTITION = 8_000, 200
 _RIVALS = 8  # non-edges for each edge
 # A smaller lead is a tie. Else the first faint steps of training would score well, and a run
 # with a few more samples worse.
@@ -22,32 +22,36 @@ _LEAST_LEAD = 0.05
 
 @dataclass(frozen=True)
 class InnerEdges:
-    """The entries of a part's lists whose neighbour is in the part too. Ends are places in it."""
+    """The entries whose neighbour is in the same partition, apart from those at hubs."""
 
-    entries: np.ndarray
-    sources: np.ndarray
+    entries: np.ndarray  # in the partition's first segment
+    sources: np.ndarray  # indexes in the partition
     targets: np.ndarray
     is_forward: np.ndarray  # each edge has two entries; this is the one to score
+    neighbour_hashes: np.ndarray  # for each vertex; equal for two with the same neighbours
+    sample_size: int
 
     @classmethod
-    def of(cls, graph: Graph, part: int, lists: Adjacency) -> "InnerEdges":
-        span = graph.layout.span(part)
-        entries = np.flatnonzero((lists.neighbours >= span[0]) & (lists.neighbours <= span[-1]))
-        sources, targets = lists.owners[entries], lists.neighbours[entries] - span[0]
+    def of(cls, lists: PartitionLists, vertices: Vertices) -> "InnerEdges":
+        graph, segment, span = lists.graph, lists.first, lists.span
+        entries = np.flatnonzero((segment.neighbours >= span[0]) & (segment.neighbours <= span[-1]))
+        entries = entries[~np.isin(segment.neighbours[entries], graph.partitioning.hubs)]
+        sources, targets = segment.owners[entries], segment.neighbours[entries] - span[0]
         if graph.two_sided:
-            is_forward = graph.part(part, "side")["side"][sources] == 0
+            is_forward = vertices.sides[sources] == 0
         elif graph.directed:
-            is_forward = lists.outgoing[entries] > 0
+            is_forward = segment.outgoing[entries] > 0
         else:  # from the end with fewer neighbours, so that like is compared with like
-            ranks = pair_keys(lists.counts, span)
+            ranks = pair_keys(vertices.counts, span)
             is_forward = ranks[sources] < ranks[targets]
-        return cls(entries, sources, targets, is_forward)
+        hashes = segment.total(hashed(segment.neighbours) >> np.uint64(32))
+        sample_size = max(_SAMPLED_EDGES // graph.partitions, _LEAST_IN_A_PARTITION)
+        return cls(entries, sources, targets, is_forward, hashes, sample_size)
 
-    def sample(self, eligible: np.ndarray, parts: int) -> tuple[np.ndarray, np.ndarray]:
+    def sample(self, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sources and targets of some of the eligible edges, in a random order."""
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(eligible & self.is_forward))
-        chosen = chosen[: max(_SAMPLED_EDGES // parts, _LEAST_IN_A_PART)]
-        return self.sources[chosen], self.targets[chosen]
+        return self.sources[chosen[: self.sample_size]], self.targets[chosen[: self.sample_size]]
 
     def are_apart(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Which pairs are two vertices with no edge between them, either way."""
@@ -65,18 +69,26 @@ class Wins:
     total: float = 0
     total_squares: float = 0
 
+    def auc_if_at_least(self, fewest_edges: int) -> Auc | None:
+        """None if there are too few edges to tell, or too few non-edges."""
+        if self.compared < max(fewest_edges, self.sampled / 2):
+            return None
+        mean = self.total / self.compared
+        # One loss and one win are added to the variance, since a few edges may all win by luck.
+        variance = max(0, self.total_squares / self.compared - mean**2) + 0.5 / self.compared
+        return Auc(mean, float(np.sqrt(variance / self.compared)), self.compared)
+
 
 def count_wins(
     inner: InnerEdges,
     ends: tuple[np.ndarray, np.ndarray],
     vectors: np.ndarray,
     contexts: np.ndarray,
-    neighbour_hashes: np.ndarray,
 ) -> Wins:
     """Score sampled edges, given each one's source vector and target context, as (edges, dim).
 
     A non-edge comes from swapping the targets of two edges, so it has the same degrees. Vertices
-    with the same neighbours (by the part's `neighbour_hashes`) are rightly close, and are no fair rivals.
+    with the same neighbours are rightly close, and are no fair rivals.
     """
     sources, targets = ends
     if not len(sources):
@@ -84,21 +96,10 @@ def count_wins(
     rivals = (np.arange(len(sources))[:, None] + 1 + np.arange(_RIVALS)) % len(sources)
     fair = inner.are_apart(sources[:, None], targets[rivals])
     fair &= inner.are_apart(sources[rivals], targets[:, None])
-    fair &= neighbour_hashes[sources][:, None] != neighbour_hashes[targets[rivals]]
+    fair &= inner.neighbour_hashes[sources][:, None] != inner.neighbour_hashes[targets[rivals]]
     own = np.einsum("ij,ij->i", vectors, contexts)
     leads = np.stack([own - np.einsum("ij,ij->i", vectors, contexts[each]) for each in rivals.T], 1)
     outcomes = np.select([leads > _LEAST_LEAD, leads < -_LEAST_LEAD], [1, 0], 0.5)
     compared = fair.any(axis=1)
     shares = (outcomes * fair).sum(axis=1)[compared] / fair.sum(axis=1)[compared]
     return Wins(len(sources), len(shares), float(shares.sum()), float(shares @ shares))
-
-
-def auc_of(parts: Iterable[Wins], fewest_edges: int) -> Auc | None:
-    """None if there are too few edges to tell, or too few non-edges."""
-    sampled, compared, total, total_squares = np.sum([[*vars(wins).values()] for wins in parts], 0)
-    if compared < max(fewest_edges, sampled / 2):
-        return None
-    mean = total / compared
-    # One loss and one win are added to the variance, since a few edges may all win by luck.
-    variance = max(0, total_squares / compared - mean**2) + 0.5 / compared
-    return Auc(float(mean), float(np.sqrt(variance / compared)), int(compared))

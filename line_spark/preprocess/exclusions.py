@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.sources import read_ids
-from line_spark.pipeline.progress import log
+from line_spark.log import log
 from line_spark.preprocess.validate import id_type
 from line_spark.store import blocklist
 from line_spark.store.catalog import Store

@@ -1,152 +1,189 @@
-"""The graph: equal ranges of vertices, each with every edge that touches them.
+"""The graph, as it lies in the work folder.
 
-A part knows its vertices' neighbours in both directions. So it can compute degrees alone, and it
-knows which other parts need its rows without being asked.
+Vertices are numbered from zero and cut into equal ranges, the *partitions*. An edge has an *entry*
+in the adjacency list of each of its ends. So a partition can compute its degrees alone, and knows
+who needs its vertices' values without being asked.
+
+A partition's lists are one *segment*, in CSR form. The lists of hubs are kept apart from it, and
+cut by neighbour into further segments, so that code which takes a segment at a time never holds
+a hub's whole list.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from line_spark.fs import Location, side_by_side
-from line_spark.kernels.sparse import bounds_of, compact, owners, pair_ends, pair_keys, sum_repeats
-from line_spark.spark.packs import (
-    Parcel,
-    collect,
-    post,
-    read_parcel,
-    take,
-    write_pack,
-)
+from line_spark.array_files import Stored, StoredArray
+from line_spark.kernels.sparse import indptr_of, owners, pair_ends, pair_keys, sum_repeats
+from line_spark.preprocess.ids import VertexIds
 
-Column = Sequence[Location]  # a pack for each part, with arrays that have a row for each vertex
+WEIGHT_TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "none": np.asarray,
+    "log1p": np.log1p,
+    "binary": np.sign,
+}
 
 
 @dataclass(frozen=True)
-class Layout:
+class Partitioning:
     vertices: int
-    part_size: int
+    size: int  # of each partition but the last
+    hubs: np.ndarray  # their vertex numbers, ascending
+    hub_indptr: (
+        np.ndarray
+    )  # partition p has the hub segments from hub_indptr[p] to hub_indptr[p + 1]
 
     @property
-    def parts(self) -> int:
-        return -(-self.vertices // self.part_size)
+    def count(self) -> int:
+        return -(-self.vertices // self.size)
 
-    def span(self, part: int) -> np.ndarray:
-        """The numbers of a part's vertices."""
-        first = part * self.part_size
-        return np.arange(first, min(first + self.part_size, self.vertices), dtype=np.int32)
+    def first(self, partition: int) -> int:
+        return min(partition * self.size, self.vertices)
 
-    def post(self, folder: Location, vertices: np.ndarray, columns: Parcel) -> Location:
-        """Send each row to the part that holds its vertex."""
-        return post(folder, vertices // self.part_size, self.parts, columns)
+    def span(self, partition: int) -> np.ndarray:
+        """The numbers of a partition's vertices."""
+        return np.arange(self.first(partition), self.first(partition + 1), dtype=np.int32)
 
-    def share(
-        self, folder: Location, rows: Parcel, owners: np.ndarray, readers: np.ndarray
-    ) -> Location:
-        """Send row owners[i] to the part of vertex readers[i], once however many want it there."""
-        needed = np.zeros((self.parts, self.part_size), bool)
-        needed[readers // self.part_size, owners] = True
-        return write_pack(folder, (take(rows, np.flatnonzero(chosen)) for chosen in needed))
+    def segments(self, partition: int) -> list[int]:
+        """The first has the partition's own number. Those of hubs are numbered after all such."""
+        first, end = self.count + self.hub_indptr[partition : partition + 2]
+        return [partition, *range(first, end)]
 
-    def tell(self, folder: Location, lists: "Adjacency", rows: Parcel) -> Location:
-        """Send a part's rows to every part that holds a neighbour, for `Adjacency.told`."""
-        return self.share(folder, rows, lists.owners, lists.neighbours)
+    def segment_of(self, vertices: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        """The segment that holds each entry."""
+        segments = vertices // self.size
+        if len(self.hubs):
+            of_hubs = np.flatnonzero(np.isin(vertices, self.hubs))
+            partitions = segments[of_hubs]
+            pieces = np.diff(self.hub_indptr)[partitions]
+            piece = neighbours[of_hubs] * pieces // self.vertices
+            segments[of_hubs] = self.count + self.hub_indptr[partitions] + piece
+        return segments
 
-    def lookup(self, column: Column, name: str, vertices: np.ndarray) -> np.ndarray:
-        """A number for each of these vertices. It streams the whole column, so it is for scalars."""
-        wanted, places = compact(vertices)
-        pieces = np.split(
-            wanted, np.searchsorted(wanted, self.part_size * np.arange(1, self.parts))
-        )
-        asked = dict(zip(column, pieces, strict=True))
-        found = side_by_side(
-            lambda pack: read_parcel(pack, 0, [name])[name][asked[pack] % self.part_size], column
-        )
-        return np.concatenate(found)[places]
+    def partition_of(self, segment: int) -> int:
+        if segment < self.count:
+            return segment
+        return int(np.searchsorted(self.hub_indptr, segment - self.count, "right")) - 1
+
+
+@dataclass(frozen=True)
+class Vertices(VertexIds):
+    """A partition's vertices, as the user's table gave them."""
+
+    degrees: np.ndarray  # the summed weight of the edges
+    counts: np.ndarray  # of neighbours
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Entries of adjacency lists, in no order."""
+
+    vertices: np.ndarray
+    neighbours: np.ndarray
+    outgoing: np.ndarray
+    reverse: np.ndarray | None  # as in Adjacency
 
 
 @dataclass(frozen=True)
 class Adjacency:
-    """One part's lists: vertex v has the ascending neighbours[bounds[v]:bounds[v + 1]]."""
+    """One segment. The partition's vertex v has the ascending neighbours[indptr[v]:indptr[v + 1]]."""
 
-    bounds: np.ndarray
+    indptr: np.ndarray
     neighbours: np.ndarray
     outgoing: np.ndarray  # the weight of the arc to the neighbour, or zero
-    incoming: np.ndarray
+    reverse: np.ndarray | None  # that of the arc back; None where it is always the same
 
     @classmethod
-    def of(cls, span: np.ndarray, entries: Parcel) -> "Adjacency":
-        """From entries (vertex, neighbour, outgoing, incoming); those of one pair are added."""
-        keys = pair_keys(entries["vertex"] - span[0], entries["neighbour"])
-        keys, *weights = sum_repeats(keys, entries["outgoing"], entries["incoming"])
+    def of(cls, span: np.ndarray, entries: Entries) -> "Adjacency":
+        """The weights of entries for the same pair are added."""
+        keys = pair_keys(entries.vertices - span[0], entries.neighbours)
+        if entries.reverse is None:
+            (keys, outgoing), reverse = sum_repeats(keys, entries.outgoing), None
+        else:
+            keys, outgoing, reverse = sum_repeats(keys, entries.outgoing, entries.reverse)
         vertices, neighbours = pair_ends(keys)
-        return cls(bounds_of(vertices, len(span)), neighbours, *weights)
+        return cls(indptr_of(vertices, len(span)), neighbours, outgoing, reverse)
+
+    @property
+    def incoming(self) -> np.ndarray:
+        return self.outgoing if self.reverse is None else self.reverse
 
     @cached_property
     def owners(self) -> np.ndarray:
-        return owners(self.bounds)
+        """For each entry, the index in the partition of the vertex whose list it is in."""
+        return owners(self.indptr)
 
     @property
     def counts(self) -> np.ndarray:
-        return np.diff(self.bounds)
+        return np.diff(self.indptr)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """For each vertex, the sum of a value over its entries."""
-        return np.bincount(self.owners, values, len(self.bounds) - 1)
+        return np.bincount(self.owners, values, len(self.indptr) - 1)
 
-    def among_told(self) -> "Adjacency":
-        """With each neighbour as its place among the rows that all parts `tell` this one."""
-        return replace(self, neighbours=compact(self.neighbours)[1])
-
-    def told(self, mail: Column, part: int, name: str) -> np.ndarray:
-        """For each entry, the value that its neighbour's part told this one."""
-        return collect(mail, part)[name][self.among_told().neighbours]
-
-    def write(self, folder: Location) -> Location:
-        names = ("bounds", "neighbours", "outgoing", "incoming")
-        return write_pack(folder, [{name: getattr(self, name) for name in names}])
-
-
-def post_arcs(
-    folder: Location,
-    layout: Layout,
-    arcs: tuple[np.ndarray, np.ndarray, np.ndarray],
-    both_ways: bool,
-) -> Location:
-    """Send arcs (sources, targets, weights) to the parts of both ends, as entries for `Adjacency`."""
-    sources, targets, weights = arcs
-    back = weights if both_ways else np.zeros_like(weights)
-    entries = {
-        "vertex": np.concatenate([sources, targets]),
-        "neighbour": np.concatenate([targets, sources]),
-        "outgoing": np.concatenate([weights, back]),
-        "incoming": np.concatenate([back, weights]),
-    }
-    return layout.post(folder, entries["vertex"], entries)
+    def without(self, entries: np.ndarray) -> "Adjacency":
+        """With no weight on these entries."""
+        kept = np.ones(len(self.neighbours), np.float32)
+        kept[entries] = 0
+        reverse = None if self.reverse is None else self.reverse * kept
+        return replace(self, outgoing=self.outgoing * kept, reverse=reverse)
 
 
 @dataclass(frozen=True)
 class Graph:
-    layout: Layout
-    vertices: Column  # id, side, key, degree and count (of neighbours), as the user gave them
-    lists: Column
-    keys: Column  # as told to each part, of its neighbours in the given graph
+    partitioning: Partitioning
+    stored_vertices: list[Stored[Vertices]]  # by partition
+    stored_segments: dict[int, Stored[Adjacency]]
     two_sided: bool
     directed: bool
-    arcs: int
+    arcs: int  # an undirected edge is two
     weight: float  # of all arcs
-    without: Column | None = None  # the `entries` of each part's lists that count as absent
+    held_out: list[StoredArray] | None = (
+        None  # the entries of each first segment that have no weight
+    )
 
-    def part(self, part: int, *names: str) -> Parcel:
-        return read_parcel(self.vertices[part], 0, names)
+    @property
+    def partitions(self) -> int:
+        return self.partitioning.count
 
-    def adjacency(self, part: int) -> Adjacency:
-        lists = read_parcel(self.lists[part])
-        if self.without:
-            absent = read_parcel(self.without[part])["entries"]
-            for name in ("outgoing", "incoming"):
-                lists[name] = lists[name].copy()
-                lists[name][absent] = 0
-        return Adjacency(**lists)
+    def vertices(self, partition: int) -> Vertices:
+        return self.stored_vertices[partition].read()
+
+    def segment(self, number: int) -> Adjacency:
+        lists = self.stored_segments[number].read()
+        if self.held_out and number < self.partitions:
+            return lists.without(self.held_out[number].read())
+        return lists
+
+    def lists(self, partition: int) -> "PartitionLists":
+        return PartitionLists(self, partition)
+
+
+class PartitionLists:
+    """A partition's segments, as (number, Adjacency). Only the first stays in memory."""
+
+    def __init__(self, graph: Graph, partition: int) -> None:
+        self.graph, self.partition = graph, partition
+        self.span = graph.partitioning.span(partition)
+        self.first = graph.segment(partition)
+
+    def __iter__(self) -> Iterator[tuple[int, Adjacency]]:
+        yield self.partition, self.first
+        for number in self.graph.partitioning.segments(self.partition)[1:]:
+            yield number, self.graph.segment(number)
+
+    @cached_property
+    def out_weights(self) -> np.ndarray:
+        return sum(lists.total(lists.outgoing) for _, lists in self)  # type: ignore[return-value]
+
+    @cached_property
+    def in_weights(self) -> np.ndarray:
+        if not self.graph.directed:
+            return self.out_weights
+        return sum(lists.total(lists.incoming) for _, lists in self)  # type: ignore[return-value]
+
+    @cached_property
+    def out_arcs(self) -> np.ndarray:
+        return sum(lists.total(lists.outgoing > 0) for _, lists in self)  # type: ignore[return-value]

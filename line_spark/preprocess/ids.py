@@ -1,15 +1,33 @@
-"""Keys: hashes of (side, id). Vertices are numbered in the order of their keys.
+"""Vertices' ids, and their keys: hashes of (side, id).
 
-That spreads hubs evenly over the parts, and puts a vertex in the same region of every version, so
-versions are matched without a shuffle.
+Vertices are numbered in the order of their keys. That makes each partition a random sample, and
+puts a vertex at the same place in every version, so versions are matched without a shuffle.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.kernels.hashing import hash_texts, hashed
-from line_spark.spark.packs import Parcel
+
+PREFIX_BITS = 16
+
+
+@dataclass(frozen=True)
+class VertexIds:
+    ids: pa.Array  # int64 or large_string
+    sides: np.ndarray  # 1 for a target in a bipartite graph, else 0
+    keys: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+def vertex_ids(ids: pa.Array | pa.ChunkedArray, sides: np.ndarray | int) -> VertexIds:
+    wide = widened(ids)
+    return VertexIds(wide, np.full(len(wide), sides, np.int8), keys_of(wide, sides))
 
 
 def widened(ids: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -26,31 +44,19 @@ def keys_of(ids: pa.Array, sides: np.ndarray | int) -> np.ndarray:
     return hashed(sides, hash_texts(np.frombuffer(data or b"", np.uint8), starts))
 
 
-def region_of(keys: np.ndarray) -> np.ndarray:
-    """The top 16 bits of keys: enough to find a vertex's part, too few to tell its id."""
-    return (keys >> np.uint64(48)).astype(np.int64)
+def hash_prefix(keys: np.ndarray) -> np.ndarray:
+    """The top bits of keys: enough to find a vertex's file, too few to tell its id."""
+    return (keys >> np.uint64(64 - PREFIX_BITS)).astype(np.int64)
 
 
-def distinct(vertices: Parcel) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each distinct (side, id), in key order, and each row's place among those."""
-    table = pa.table({name: vertices[name] for name in ("key", "side", "id")})
+def distinct(vertices: VertexIds) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each distinct (side, id), in key order, and each row's position among those."""
+    table = pa.table({"key": vertices.keys, "side": vertices.sides, "id": vertices.ids})
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
     order = order.to_numpy().astype(np.int64)  # numpy before 2.1 cannot take by uint64
-    ids, keys = vertices["id"].take(order), vertices["key"][order]
-    first = np.ones(len(order), bool)
-    first[1:] = (keys[1:] != keys[:-1]) | pc.not_equal(ids[1:], ids[:-1]).to_numpy(False)
-    places = np.empty(len(order), np.int32)
-    places[order] = np.cumsum(first) - 1
-    return order[first], places
-
-
-def match(wanted: Parcel, known: Parcel) -> np.ndarray:
-    """For each wanted (side, id), its row among the known ones, or -1."""
-    rows = np.full(len(wanted["side"]), -1)
-    for side in np.unique(known["side"]):
-        mine, theirs = np.flatnonzero(wanted["side"] == side), np.flatnonzero(known["side"] == side)
-        found = (
-            pc.index_in(wanted["id"].take(mine), known["id"].take(theirs)).fill_null(-1).to_numpy()
-        )
-        rows[mine] = np.where(found >= 0, theirs[found], -1)
-    return rows
+    ids, keys = vertices.ids.take(order), vertices.keys[order]
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (keys[1:] != keys[:-1]) | pc.not_equal(ids[1:], ids[:-1]).to_numpy(False)
+    positions = np.empty(len(order), np.int32)
+    positions[order] = np.cumsum(is_first) - 1
+    return order[is_first], positions

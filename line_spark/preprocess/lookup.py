@@ -1,55 +1,83 @@
-"""What a stored version knows of a graph's vertices."""
+"""What a stored version holds for some vertices."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from line_spark.preprocess.ids import match, region_of, widened
-from line_spark.spark.packs import Parcel
-from line_spark.store.tables import as_matrix, sides_of
+from line_spark.preprocess.ids import VertexIds, hash_prefix, widened
+from line_spark.store.tables import EMBEDDINGS, as_matrix, sides_of
 from line_spark.store.version import Version
 
-_DTYPES = {"sketch": np.uint16, "filter": np.uint8}
+
+@dataclass(frozen=True)
+class _Found:
+    part: int  # a file of the version
+    wanted: np.ndarray  # positions among the vertices
+    rows: np.ndarray  # in the file
 
 
-def fetch_known(version: Version, table: str, columns: Sequence[str], vertices: Parcel) -> Parcel:
-    """The columns for each of the vertices (id, side, key), zero where `known` is false."""
-    count, regions = len(vertices["key"]), region_of(vertices["key"])
-    found: Parcel = {"known": np.zeros(count, bool)}
-    for part, (first, last) in enumerate(version.manifest.regions):
-        if not ((first <= regions) & (regions <= last)).any():
-            continue
-        ids = version.read(table, part, version.id_columns)
-        rows = match(vertices, {"id": widened(ids["id"]), "side": sides_of(ids)})
-        mine = np.flatnonzero(rows >= 0)
-        if not len(mine):
-            continue
-        found["known"][mine] = True
-        for name in columns:
-            values = _values(name, version.take(table, part, rows[mine], [name])[name])
-            found.setdefault(name, np.zeros((count, *values.shape[1:]), values.dtype))[mine] = (
-                values
+class Lookup:
+    """Finds the vertices once, in only the files that can hold them, and then reads columns."""
+
+    def __init__(self, version: Version, vertices: VertexIds) -> None:
+        self.version, self.known = version, np.zeros(len(vertices), bool)
+        self._found = []
+        prefixes = hash_prefix(vertices.keys)
+        for part, (first, last) in enumerate(version.manifest.regions):
+            if ((first <= prefixes) & (prefixes <= last)).any():
+                rows = _rows_in(version.read(EMBEDDINGS, part, version.id_columns), vertices)
+                if len(wanted := np.flatnonzero(rows >= 0)):
+                    self._found.append(_Found(part, wanted, rows[wanted]))
+                    self.known[wanted] = True
+
+    def column(self, table: str, name: str, dtype: Any = np.float32) -> np.ndarray:
+        """A row for each vertex, zero if it is unknown. `dtype` is that of a column of bytes."""
+        out = None
+        for found in self._found:
+            values = as_matrix(
+                self.version.take(table, found.part, found.rows, [name])[name], dtype
             )
-    for name in set(columns) - set(found):
-        sample = _values(name, next(version.batches(table, 0, [name]))[name])
-        found[name] = np.zeros((count, *sample.shape[1:]), sample.dtype)
-    return found
+            out = self._zeros_like(values) if out is None else out
+            out[found.wanted] = values
+        if out is None:  # any row tells the width
+            parts = range(self.version.parts)
+            batches = (
+                batch for part in parts for batch in self.version.batches(table, part, [name])
+            )
+            return self._zeros_like(as_matrix(next(filter(len, batches))[name], dtype))
+        return out
+
+    def _zeros_like(self, values: np.ndarray) -> np.ndarray:
+        return np.zeros((len(self.known), *values.shape[1:]), values.dtype)
 
 
-def _values(name: str, column: pa.ChunkedArray) -> np.ndarray:
-    usual = np.int8 if name.startswith("anchor_") else np.float32
-    return as_matrix(column, _DTYPES.get(name, usual))
+def _rows_in(stored: pa.Table, vertices: VertexIds) -> np.ndarray:
+    """For each vertex, its row among the stored ids, or -1."""
+    rows, stored_ids, stored_sides = (
+        np.full(len(vertices), -1),
+        widened(stored["id"]),
+        sides_of(stored),
+    )
+    for side in np.unique(stored_sides):
+        mine, theirs = np.flatnonzero(vertices.sides == side), np.flatnonzero(stored_sides == side)
+        found = (
+            pc.index_in(vertices.ids.take(mine), stored_ids.take(theirs)).fill_null(-1).to_numpy()
+        )
+        rows[mine] = np.where(found >= 0, theirs[found], -1)
+    return rows
 
 
-def raw_tables(order: int) -> list[str]:
+def raw_columns(order: int) -> list[str]:
     """The model table's columns for an order: its vectors, then its contexts if it has any."""
     return [f"vertex_{order}", f"context_{order}"][:order]
 
 
-def start_table(order: int, table: int, two_sided: bool) -> str:
+def start_column(order: int, table: int, two_sided: bool) -> str:
     """The column whose mean over a vertex's neighbours is a good start for its row in a table.
 
     With two sides, second order puts a vertex near its neighbours' contexts, not their vectors.
     """
-    return raw_tables(order)[(table + two_sided) % order]
+    return raw_columns(order)[(table + two_sided) % order]

@@ -1,31 +1,47 @@
-"""The weighted mean of each vertex's neighbours' rows, when the rows are spread over the parts."""
+"""Sending a value of each vertex to the segments that list it as a neighbour."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.fs import Location
-from line_spark.kernels.sparse import weighted_means
-from line_spark.preprocess.graph import Adjacency, Column, Graph
-from line_spark.spark.packs import collect
+from line_spark.kernels.sparse import group_by, index_in
+from line_spark.preprocess.graph import Adjacency, PartitionLists
+from line_spark.records import concat
+from line_spark.spark.shuffle import Inbox, Message
 
 
-def send_rows(folder: Location, graph: Graph, part: int, codes: np.ndarray) -> Location:
-    """Send each of a part's coded rows to the parts that hold a neighbour. A zero row means "none"."""
-    offered = {"codes": codes, "degree": graph.part(part, "degree")["degree"]}
-    return graph.layout.tell(folder, graph.adjacency(part), offered)
+@dataclass(frozen=True)
+class _Values:
+    vertices: np.ndarray
+    values: np.ndarray
 
 
-def neighbour_means(graph: Graph, part: int, mail: Column) -> np.ndarray:
-    """What `send_rows` sent, averaged for each vertex; zero where no neighbour has a row."""
-    lists, sent = graph.adjacency(part).among_told(), collect(mail, part)
-    return means_of(lists, sent["degree"], sent["codes"])
+def mirror_segments(lists: PartitionLists, segment: Adjacency) -> np.ndarray:
+    """For each entry of a segment, the segment that holds its edge's other entry."""
+    return lists.graph.partitioning.segment_of(segment.neighbours, lists.span[segment.owners])
 
 
-def means_of(lists: Adjacency, degrees: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The lists' neighbours are places in `degrees` and `codes`.
+def owners_by_reader(owners: np.ndarray, readers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Given some entries' ascending owners, and who reads each: the distinct owners for each reader."""
+    for reader, entries in group_by(readers):
+        repeated = owners[entries]
+        yield reader, repeated[np.diff(repeated, prepend=-1) > 0]
 
-    A neighbour's say is sqrt(weight / its degree): a hub tells little about any one neighbour.
-    """
-    says = np.sqrt((lists.outgoing + lists.incoming) / degrees[lists.neighbours])
-    means = np.zeros((len(lists.counts), codes.shape[1] - 1), np.float32)
-    weighted_means(lists.bounds, lists.neighbours, says, codes, means)
-    return means
+
+def send_to_neighbours(lists: PartitionLists, values: np.ndarray) -> Iterator[Message]:
+    """`values` has one for each vertex of the partition."""
+    for _, segment in lists:
+        for reader, owners in owners_by_reader(segment.owners, mirror_segments(lists, segment)):
+            receiver = lists.graph.partitioning.partition_of(reader)
+            yield Message(receiver, _Values(lists.span[owners], values[owners]), key=reader)
+
+
+def with_neighbours_values(
+    lists: PartitionLists, sent: Inbox
+) -> Iterator[tuple[Adjacency, np.ndarray]]:
+    """Each segment that has entries, and for each entry the value that its neighbour sent."""
+    for number, segment in lists:
+        if len(segment.neighbours):
+            received = concat(sent.records(number))
+            yield segment, received.values[index_in(segment.neighbours, received.vertices)]

@@ -1,4 +1,4 @@
-"""Judging each row, in one query, so that the table is read once."""
+"""Validating each row, in one query, so that the table is read once."""
 
 import enum
 
@@ -17,10 +17,10 @@ _INTEGERS = ["tinyint", "smallint", "int", "bigint"]
 LIGHTEST, HEAVIEST = 1e-30, 1e30
 
 
-class Fate(enum.IntEnum):
-    """What becomes of a row."""
+class DropReason(enum.IntEnum):
+    """Why a row is left out."""
 
-    KEPT = 0
+    NONE = 0
     NULL_SOURCE = 1
     NULL_TARGET = 2
     NULL_WEIGHT = 3
@@ -69,12 +69,14 @@ def weight_source(rows: DataFrame, settings: Settings) -> str:
     return quoted(usual) if usual else "1"
 
 
-def judged_rows(rows: DataFrame, settings: Settings, blocked: pa.Table | None = None) -> DataFrame:
-    """src, dst, fate, weight and rows, the number of the table's rows that a line stands for.
+def validated_rows(
+    rows: DataFrame, settings: Settings, blocked: pa.Table | None = None
+) -> DataFrame:
+    """src, dst, reason, weight and rows, the number of the table's rows that a line stands for.
 
-    Dropped rows stay, with their fate, so that they can be counted without a second read.
+    Dropped rows stay, with their reason, so that they can be counted without a second read.
     """
-    pairs = _judge(_standard(rows, settings), settings, blocked).drop("cell")
+    pairs = _with_drop_reasons(_standard(rows, settings), settings, blocked).drop("cell")
     if not (settings.directed or settings.bipartite):
         swap = F.col("src") > F.col("dst")
         pairs = pairs.withColumns(
@@ -92,8 +94,8 @@ def judged_rows(rows: DataFrame, settings: Settings, blocked: pa.Table | None = 
 
 def bad_weight_example(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> str:
     """A row with a bad weight, which is shown as it is written. This reads the table again."""
-    judged = _judge(_standard(rows, settings), settings, blocked)
-    row = judged.where(F.col("fate") == int(Fate.BAD_WEIGHT)).first()
+    checked = _with_drop_reasons(_standard(rows, settings), settings, blocked)
+    row = checked.where(F.col("reason") == int(DropReason.BAD_WEIGHT)).first()
     return f"{row.src!r} -> {row.dst!r} with weight {str(row.cell)[:80]}" if row else "none now"
 
 
@@ -110,7 +112,7 @@ def standard_ends(rows: DataFrame, settings: Settings) -> tuple[Column, Column]:
 
 def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
     """The kept rows as `src` and `dst` in text; both ways round if they have no direction."""
-    pairs = judged_rows(rows, settings).where(F.col("fate") == int(Fate.KEPT))
+    pairs = validated_rows(rows, settings).where(F.col("reason") == int(DropReason.NONE))
     ways = (
         [("src", "dst")]
         if settings.directed or settings.bipartite
@@ -144,7 +146,7 @@ def _digest(name: str) -> Column:
     return F.conv(F.substring(digits, 1, blocklist.HEX_DIGITS), 16, 10).cast("long")
 
 
-def _judge(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> DataFrame:
+def _with_drop_reasons(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> DataFrame:
     source, target, weight = F.col("src"), F.col("dst"), F.col("weight")
     excluded = F.lit(False)
     if blocked is not None and len(blocked):
@@ -157,41 +159,45 @@ def _judge(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> Dat
             excluded |= F.col(f"no_{side}").isNotNull()
         # An excluded id must not even reach the work folder.
         source, target = (F.when(F.col(f"no_{s}").isNull(), F.col(s)) for s in ("src", "dst"))
-    fate = F.lit(int(Fate.KEPT))
+    reason = F.lit(int(DropReason.NONE))
     for condition, outcome in reversed(
         [
-            (excluded, Fate.EXCLUDED),
-            (source.isNull(), Fate.NULL_SOURCE),
-            (target.isNull(), Fate.NULL_TARGET),
-            (weight.isNull(), Fate.NULL_WEIGHT),
-            (weight == 0, Fate.ZERO_WEIGHT),
-            (~weight.between(0, HEAVIEST), Fate.BAD_WEIGHT),  # Spark sorts NaN above infinity
-            (weight < LIGHTEST, Fate.ZERO_WEIGHT),
-            ((source == target) & F.lit(not settings.bipartite), Fate.SELF_LOOP),
+            (excluded, DropReason.EXCLUDED),
+            (source.isNull(), DropReason.NULL_SOURCE),
+            (target.isNull(), DropReason.NULL_TARGET),
+            (weight.isNull(), DropReason.NULL_WEIGHT),
+            (weight == 0, DropReason.ZERO_WEIGHT),
+            (~weight.between(0, HEAVIEST), DropReason.BAD_WEIGHT),  # Spark sorts NaN above infinity
+            (weight < LIGHTEST, DropReason.ZERO_WEIGHT),
+            ((source == target) & F.lit(not settings.bipartite), DropReason.SELF_LOOP),
         ]
     ):
-        fate = F.when(condition, int(outcome)).otherwise(fate)
+        reason = F.when(condition, int(outcome)).otherwise(reason)
     return rows.select(
-        source.alias("src"), target.alias("dst"), "weight", "cell", fate.cast("byte").alias("fate")
+        source.alias("src"),
+        target.alias("dst"),
+        "weight",
+        "cell",
+        reason.cast("byte").alias("reason"),
     )
 
 
 def _drop_low_degrees(pairs: DataFrame, settings: Settings) -> DataFrame:
     """Windows, where joins would read the table twice."""
-    pairs = pairs.groupBy("src", "dst", "fate").agg(
+    pairs = pairs.groupBy("src", "dst", "reason").agg(
         F.sum("weight").alias("weight"), F.count("*").alias("rows")
     )
-    outgoing, kept = F.col("outgoing"), F.col("fate") == 0
+    outgoing, kept = F.col("outgoing"), F.col("reason") == 0
     ends = pairs.select("*", F.explode(F.array(F.lit(True), F.lit(False))).alias("outgoing"))
     own = F.when(outgoing, F.col("src")).otherwise(F.col("dst"))
     other = F.when(outgoing, F.col("dst")).otherwise(F.col("src"))
     vertex = Window.partitionBy(own, outgoing & F.lit(settings.bipartite), kept)
     ends = ends.withColumn("place", F.dense_rank().over(vertex.orderBy(other)))
     ends = ends.withColumn("degree", F.max("place").over(vertex))
-    pairs = ends.groupBy("src", "dst", "fate", "weight", "rows").agg(
+    pairs = ends.groupBy("src", "dst", "reason", "weight", "rows").agg(
         F.min("degree").alias("degree")
     )
     low = kept & (F.col("degree") < settings.min_degree)
     return pairs.withColumn(
-        "fate", F.when(low, int(Fate.LOW_DEGREE)).otherwise(F.col("fate")).cast("byte")
+        "reason", F.when(low, int(DropReason.LOW_DEGREE)).otherwise(F.col("reason")).cast("byte")
     ).drop("degree")

@@ -1,1 +1,1 @@
-"""How tasks are run on Spark, and how they hand arrays to one another."""
+"""Running array code on Spark: the session, tasks, and the shuffle between them."""

@@ -1,116 +1,83 @@
-"""The Spark session, and what can be learned of the cluster behind it."""
+"""Starting a Spark session, and a task runner on it."""
 
 import contextlib
 import logging
 import os
-import re
 import shutil
 import sys
 import uuid
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-import psutil
-from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from line_spark.errors import InputError, LineError
 from line_spark.fs import Location, is_denied
-from line_spark.spark.tasks import Crew
+from line_spark.spark.progress import Progress
+from line_spark.spark.resources import resources_of
+from line_spark.spark.tasks import TaskRunner
 
 NEEDS_JAVA = "Spark needs Java: install Java 17 or later (apt install openjdk-17-jre-headless)."
-_ARROW_BATCH = "spark.sql.execution.arrow.maxRecordsPerBatch"
-_UNKNOWN_MEMORY = 4 * 2**30
+_MOST_PROBES = 64
 
 
-@dataclass(frozen=True)
-class Cluster:
-    local: bool
-    cores: int
-    task_cpus: int
-    memory: int  # for the Python tasks of the whole machine if local, else for one
-
-
-def start_session(catalog: bool = False) -> SparkSession:
+def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSession:
     """The session of spark-submit or SPARK_REMOTE, or else a local one."""
-    builder = SparkSession.builder.appName("line-spark")
-    # Failures reach us as exceptions; Spark's own logs of them are pages of Java stack.
-    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-        logging.getLogger(name).disabled = True
+    builder = SparkSession.builder.appName(name)
+    # These only repeat, as pages of JSON, the exceptions that reach us anyway.
+    for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(logger).disabled = True
     if "SPARK_REMOTE" in os.environ:
         return builder.getOrCreate()
-    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+    log_level = os.environ.get("LINE_SPARK_LOG_LEVEL")
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # not under spark-submit
         if not shutil.which("java") and "JAVA_HOME" not in os.environ:
             raise LineError(NEEDS_JAVA)
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         builder = builder.config("spark.driver.memory", "2g").config("spark.ui.enabled", "false")
+        log_level = log_level or "FATAL"
+    if log_level:
+        builder = builder.config("spark.log.level", log_level)
     if catalog:
         builder = builder.enableHiveSupport()
-    builder = builder.config(
-        "spark.log.level", os.environ.get("LINE_SPARK_LOG_LEVEL", "FATAL")
-    ).config("spark.ui.showConsoleProgress", "false")
-    spark = builder.getOrCreate()
-    cluster, tuning = describe(spark), {_ARROW_BATCH: "100000"}
-    if cluster.local:  # where a shuffle is cheap, but each of its partitions is not
-        tuning["spark.sql.shuffle.partitions"] = str(8 * cluster.cores)
-        tuning["spark.sql.execution.bypassPartialAggregation"] = "true"
-    for name, value in tuning.items():
-        if spark.conf.get(name, None) is None:
-            spark.conf.set(name, value)
+    spark = builder.config("spark.ui.showConsoleProgress", "false").getOrCreate()
+    resources = resources_of(spark)
+    if resources.local:  # where a shuffle is cheap, but each of its partitions is not
+        tuning = {
+            "spark.sql.shuffle.partitions": str(8 * resources.cores),
+            "spark.sql.execution.bypassPartialAggregation": "true",
+        }
+        for key, value in tuning.items():
+            if spark.conf.get(key, None) is None:
+                spark.conf.set(key, value)
     return spark
 
 
-def describe(spark: SparkSession) -> Cluster:
-    def setting(name: str, default: str) -> str:
-        with contextlib.suppress(PySparkException):  # managed sessions hide their settings
-            return spark.conf.get(name, None) or default
-        return default
-
-    task_cpus = int(float(setting("spark.task.cpus", "1")))
-    executor_cores = int(setting("spark.executor.cores", "1"))
-    executors = setting(
-        "spark.executor.instances", setting("spark.dynamicAllocation.maxExecutors", "1")
-    )
-    cores = int(setting("spark.cores.max", str(int(executors) * executor_cores)))
-    with contextlib.suppress(PySparkException):  # Spark Connect has no SparkContext
-        if re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)):
-            memory = psutil.virtual_memory().total * 2 // 3
-            return Cluster(True, spark.sparkContext.defaultParallelism, task_cpus, memory)
-        if not setting("spark.cores.max", ""):  # the parallelism is never below two
-            cores = max(cores, spark.sparkContext.defaultParallelism)
-    overhead = setting(
-        "spark.executor.pyspark.memory", setting("spark.executor.memoryOverhead", "")
-    )
-    tasks = max(1, executor_cores // task_cpus)
-    return Cluster(
-        False, cores, task_cpus, _bytes(overhead) // tasks if overhead else _UNKNOWN_MEMORY
-    )
+@contextlib.contextmanager
+def task_runner(
+    spark: SparkSession, folder: Location, task_memory: int | None = None
+) -> Iterator[TaskRunner]:
+    resources = resources_of(spark)
+    with Progress(spark) as progress:
+        yield TaskRunner(
+            spark, folder, resources, progress, resources.partitions_at_once(task_memory)
+        )
 
 
-def _bytes(size: str) -> int:
-    """A memory setting of Spark's, which is in MiB when it has no unit."""
-    number = size.lower().rstrip("kmgtb")
-    return int(number) * 1024 ** "bkmgt".index((size.lower()[len(number) :] or "m")[0])
-
-
-def crew_for(spark: SparkSession, folder: Location) -> Crew:
-    cluster = describe(spark)
-    return Crew(spark, folder, cluster.cores) if cluster.local else Crew(spark, folder)
-
-
-def require_shared(crew: Crew, places: list[Location]) -> None:
+def require_shared(tasks: TaskRunner, folders: list[Location]) -> None:
     """Fail at once unless executors can read and write these folders."""
-    probes = [place / f".probe-{uuid.uuid4().hex}" for place in places]
+    probes = [folder / f".probe-{uuid.uuid4().hex}" for folder in folders]
     try:
         for probe in probes:
             probe.write_text("")
-        crew.map(min(describe(crew.spark).cores, 64), _probe, probes)
+        count = min(tasks.resources.slots, _MOST_PROBES)
+        tasks.one_at_a_time.map("probe the storage", count, _probe, probes)
     finally:
         for probe in probes:
             probe.delete()
 
 
-def _probe(_index: int, _folder: Location, probes: list[Location]) -> None:
+def _probe(_index: int, probes: list[Location]) -> None:
     for probe in probes:
         try:
             probe.write_text(probe.read_text())
@@ -118,7 +85,7 @@ def _probe(_index: int, _folder: Location, probes: list[Location]) -> None:
             if not (isinstance(error, FileNotFoundError) or is_denied(error)):
                 raise
             raise InputError(
-                f"The executors cannot use {str(probe).rsplit('/', 1)[0]} ({error}).\n"
+                f"The executors cannot use {probe.parent} ({error}).\n"
                 "Put --output and --work-dir where every machine sees them: s3://, gs://, hdfs:// "
                 "or a shared mount, with credentials in the executors' environment."
             ) from None

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from line_spark.errors import InputError
-from line_spark.fs import Location, side_by_side
+from line_spark.fs import Location, map_files
 from line_spark.store.manifest import ACCEPTED
 from line_spark.store.version import Version
 
@@ -39,7 +39,7 @@ class Store:
     def versions(self) -> list[Version]:
         """The complete versions, oldest first."""
         folders = [child for child in self.root.children() if child.name[0] not in "._"]
-        found = side_by_side(_if_complete, folders)
+        found = map_files(_if_complete, folders)
         return sorted(filter(None, found), key=lambda version: version.manifest.position)
 
     def latest(self) -> str | None:

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 CHANCE = 0.5
 
 
+def share(count: float, of: float) -> float:
+    return min(1.0, count / of) if of else 0.0
+
+
 @dataclass(frozen=True)
 class Auc:
     """How often an edge scores above a non-edge between vertices of like degree."""

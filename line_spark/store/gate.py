@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from line_spark.config import Settings
+from line_spark.errors import GateError
+from line_spark.log import log
 from line_spark.store.figures import GateReport, GraphFigures, OrderFigures
 
 _USUAL_MAX_CHANGE = 1.5
@@ -37,6 +39,24 @@ def judge(report: GateReport, settings: Settings) -> GateReport:
         if has_space:
             drifts += [f"order {order} {failure}" for failure in _drift(figures, settings)]
     return replace(report, failures=failures + drifts, breaks_space=bool(drifts))
+
+
+def require_sound_graph(figures: GraphFigures, parent: str, settings: Settings) -> None:
+    """The part of the gate that comes before training."""
+    report = judge(GateReport(graph=figures), settings)
+    if report.failures:
+        log_figures(report)
+        raise GateError(
+            f"The quality gate failed: since the version '{parent}', {'; '.join(report.failures)}. "
+            "Nothing was trained.\n"
+            "If the table is right, raise that limit for one run, or add --from-scratch.",
+            {"published": False, "gate": asdict(report)},
+        )
+
+
+def log_figures(report: GateReport) -> None:
+    figures = [f"{name} {value}" for name, value in report.summary().items() if value != "-"]
+    log.info("The gate's figures: %s.", ", ".join(figures) or "none")
 
 
 def _size(graph: GraphFigures, settings: Settings) -> Iterator[str]:

@@ -25,6 +25,7 @@ from line_spark.records import from_json
 from line_spark.store.catalog import Store
 
 RUNS, WORK = "_runs", "_work"
+GRAPH = "graph"  # in a run's folder: all but its checkpoints, and so of no use to a retry
 _HEARTBEAT, _PRESUMED_DEAD = 15, 120  # seconds
 _LONGEST_WAIT = _PRESUMED_DEAD + 2 * _HEARTBEAT  # for the lock, which a dead run may hold
 
@@ -170,7 +171,7 @@ class Run:
         dead.drop_unfinished_version()
         dead.delete_record()
         for folder in dead.record.folders:
-            (self.work_root / folder / "graph").delete()
+            (self.work_root / folder / GRAPH).delete()
 
     def delete_record(self) -> None:
         for file in (self.store.root / RUNS).children():

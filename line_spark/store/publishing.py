@@ -10,6 +10,7 @@ from datetime import datetime, timezone
 
 from line_spark.config import MOST_AHEAD, Settings, now
 from line_spark.errors import GateError, InputError, LineError
+from line_spark.log import log
 from line_spark.store import gate
 from line_spark.store.catalog import LATEST, Store
 from line_spark.store.lease import Run, running
@@ -53,9 +54,16 @@ def begin(run: Run, settings: Settings) -> Draft:
     return Draft(version, as_of, parent)
 
 
-def earlier_attempt(run: Run, draft: Draft, fingerprint: str) -> Version | None:
-    """The complete version of an earlier try at this job, even one that died just after writing."""
+def earlier_attempt(run: Run, draft: Draft, fingerprint: str) -> Manifest | None:
+    """That of a complete earlier try at this job, even one that died just after writing."""
     run.note(fingerprint=fingerprint)
+    version = _earlier_version(run, draft, fingerprint)
+    if version:
+        log.info("The version '%s' is already complete.", version.name)
+    return version.manifest if version else None
+
+
+def _earlier_version(run: Run, draft: Draft, fingerprint: str) -> Version | None:
     if draft.version.is_complete:
         if draft.version.manifest.fingerprint != fingerprint:
             raise InputError(
@@ -84,6 +92,7 @@ def start_writing(run: Run, version: Version) -> None:
 def commit(run: Run, settings: Settings, manifest: Manifest) -> Version:
     """Give a written version its status, and move LATEST to it if every condition holds."""
     store = run.store
+    gate.log_figures(manifest.gate)
     with run.lock():
         run.claim(manifest.version)
         version = store.version(manifest.version)

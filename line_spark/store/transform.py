@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from line_spark.kernels.sparse import squares, unit
+from line_spark.store.version import Version
 
 _STRENGTH = np.float32(2)  # of the neighbours' mean, against the vertex's own vector
 
 
 @dataclass(frozen=True)
-class Space:
+class Transform:
     centre: np.ndarray  # (sides, dim): subtracted from unit vectors
     smoothing: int  # steps
     rotation: np.ndarray | None = None
@@ -36,9 +37,19 @@ class Space:
         return {"centre": self.centre.tolist(), "smoothing": self.smoothing, "rotation": rotation}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Space":
+    def from_json(cls, saved: dict[str, Any]) -> "Transform":
         rotation = saved["rotation"] and np.array(saved["rotation"], np.float32)
         return cls(np.array(saved["centre"], np.float32), saved["smoothing"], rotation)
+
+
+def transforms_of(version: Version) -> dict[int, Transform]:
+    """By order."""
+    saved = version.space_file.read_json()
+    return {int(order): Transform.from_json(each) for order, each in saved.items()}
+
+
+def save_transforms(version: Version, transforms: dict[int, Transform]) -> None:
+    version.space_file.write_json({order: each.to_json() for order, each in transforms.items()})
 
 
 def filled(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from line_spark.errors import InputError, LineError
-from line_spark.fs import Location, side_by_side
+from line_spark.fs import Location, map_files
 from line_spark.records import from_json
 from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
 from line_spark.store.tables import EMBEDDINGS, GROUP_ROWS, MODEL, part_name, run_of, write_table
@@ -160,7 +160,7 @@ class Version:
             return f"{self.space_file} is missing"
         for table in (EMBEDDINGS, MODEL):
             files = [self.file(table, part) for part in range(len(manifest.regions))]
-            counts = side_by_side(rows_in, files)
+            counts = map_files(rows_in, files)
             if None in counts:
                 return f"{files[counts.index(None)]} is missing, cut short or another run's"
             if (rows := sum(filter(None, counts))) != manifest.stored_vertices:
@@ -182,7 +182,7 @@ class Version:
         if len(ours) == len(files):
             self.folder.delete()
         else:
-            side_by_side(Location.delete, ours)
+            map_files(Location.delete, ours)
             for table in (EMBEDDINGS, MODEL):
                 (self.folder / table).delete_if_empty()
 

@@ -1,1 +1,1 @@
-"""Shards, and the rounds in which they are trained and merged."""
+"""Training one order: the plan, shards, rounds of SGD, and parameter averaging."""

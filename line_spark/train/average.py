@@ -1,78 +1,146 @@
-"""The ranges' half of a round: merge the shards' changes, and write what each reads next."""
+"""Parameter averaging: a block's half of a round. The merge rule is in kernels/average.py."""
 
-import itertools
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from line_spark.fs import Location
-from line_spark.kernels import quantize
+from line_spark.array_files import ArrayWriter, Stored, StoredArray, store, writing
+from line_spark.fs import Location, parallel_map
+from line_spark.kernels.average import apply_deltas
+from line_spark.kernels.quantize import dequantize, empty_quantized, quantize
 from line_spark.kernels.sparse import compact
-from line_spark.spark.packs import collect, read_parcel, read_parcels, write_pack
-from line_spark.spark.tasks import Crew
-from line_spark.train.context import Training
-from line_spark.train.model import State
+from line_spark.spark.tasks import TaskRunner
+from line_spark.train.checkpoint import Checkpoint
+from line_spark.train.context import TrainingContext
+from line_spark.train.model import Model
+from line_spark.train.shards import HeldRows
 
-_DRIVER_MERGE_BYTES = 64 * 2**20  # below this, a Spark job takes longer than the merge
-
-
-def _held(training: Training, index: int, kind: str) -> list[np.ndarray]:
-    """The places in a range of each shard's private or shared rows."""
-    return [each[kind] for each in read_parcels([shard.rows for shard in training.shards], index)]
+Result = TypeVar("Result")
+_DRIVER_BYTES = 64 * 2**20  # below this, a Spark job takes longer than the work
+_NUMBER_BYTES = 4
 
 
-def deal_private(index: int, folder: Location, training: Training) -> Location:
-    """In a refresh, the start of each shard's private rows in a range."""
-    places = _held(training, index, "private")
-    rows = training.start.rows(index, np.concatenate(places), training.given)
-    pieces = np.split(quantize.encoded(rows, quantize.FINE), np.cumsum([*map(len, places)])[:-1])
-    return write_pack(folder, ({"rows": piece} for piece in pieces))
+@dataclass(frozen=True)
+class Routing:
+    """A block's shared rows, and the position among them of each shard's, one shard after another."""
+
+    rows: np.ndarray
+    positions: np.ndarray
 
 
-def merge_ranges(
-    crew: Crew, training: Training, state: State | None, changes: list[Location]
-) -> list[Location | None]:
-    travelling = sum(shard.shared for shard in training.shards) * training.start.dim
-    task = partial(_merge_range, training=training, state=state, changes=changes)
-    if not travelling:
-        return [None] * training.ranges
-    if travelling < _DRIVER_MERGE_BYTES:
-        return [task(index, crew.folder) for index in range(training.ranges)]
-    return crew.map(training.ranges, task)
+@dataclass(frozen=True)
+class MergedBlock:
+    shared: StoredArray
+    copies: StoredArray
 
 
-def _merge_range(
-    index: int, folder: Location, training: Training, state: State | None, changes: list[Location]
-) -> Location | None:
-    """Merge one range, or with no state deal its start, and write what each shard reads next."""
-    if state and not state.merged[index]:
-        return None
-    held = _held(training, index, "shared")
-    bounds = np.cumsum([0, *map(len, held)])
-    if not bounds[-1]:
-        return None
-    places, row_of = compact(np.concatenate(held))
-    if state and (last := state.merged[index]):
-        rows = read_parcel(last, 0, ["rows"])["rows"].copy()
-        codes = collect(changes, index)["codes"]
-        coarse = quantize.empty_codes(len(rows), training.start.dim)
-        quantize.merge_changes(rows, codes, row_of, bounds, coarse)
-    else:
-        start = training.start.rows(index, places, training.given)
-        rows, coarse = quantize.encoded(start, quantize.FINE), quantize.encoded(start)
-    own = {"places": places, "rows": rows, "codes": coarse[:0]}
-    if training.one_copy:
-        return write_pack(folder, [own, {"places": places, "rows": rows[:0], "codes": coarse}])
-    copies = (
-        {"places": places[:0], "rows": rows[:0], "codes": coarse.take(mine, axis=0)}
-        for mine in np.split(row_of, bounds[1:-1])
+def for_each_block(
+    tasks: TaskRunner,
+    description: str,
+    context: TrainingContext,
+    function: Callable[..., Result],
+    *arguments: Any,
+) -> list[Result]:
+    """function(block, context, *arguments), on the driver if the shards hold little."""
+    count, rows = (
+        context.blocks.count,
+        sum(len(each.shared) + len(each.private) for each in context.shards),
     )
-    return write_pack(folder, itertools.chain([own], copies))
+    if rows * context.initializer.dim < _DRIVER_BYTES:
+        return [function(block, context, *arguments) for block in range(count)]
+    return tasks.one_at_a_time.map(description, count, function, context, *arguments)
 
 
-def pull_shared(training: Training, merged: Location, shard: int, places: np.ndarray) -> np.ndarray:
-    """The codes of a shard's shared rows, which have these places in a merged range."""
-    if not training.one_copy:
-        return read_parcel(merged, 1 + shard)["codes"]
-    common = read_parcel(merged, 1)
-    return common["codes"].take(np.searchsorted(common["places"], places), axis=0)
+def read_from_shards(arrays: list[StoredArray], held: list[HeldRows], block: int) -> np.ndarray:
+    """A block's part of an array of each shard's, one shard after another."""
+    parts = [
+        array.rows(*rows.indptr[block : block + 2])
+        for array, rows in zip(arrays, held, strict=True)
+    ]
+    ends = np.cumsum([len(part) for part in parts])
+    joined = np.empty((ends[-1], *parts[0].shape[1:]), parts[0].dtype)
+
+    def read(shard: int) -> None:
+        joined[ends[shard] - len(parts[shard]) : ends[shard]] = parts[shard].read()
+
+    parallel_map(read, range(len(parts)), parts[0].file.requests_at_once)
+    return joined
+
+
+def numbers_in_block(held: list[HeldRows], block: int) -> np.ndarray:
+    return read_from_shards([rows.numbers for rows in held], held, block)
+
+
+def route(block: int, context: TrainingContext, folder: Location) -> Stored[Routing]:
+    numbers = numbers_in_block([shard.shared for shard in context.shards], block)
+    return store(folder, "routing", block, Routing(*compact(numbers)))
+
+
+def start_block(
+    block: int,
+    context: TrainingContext,
+    folder: Location,
+    routings: list[Stored[Routing]],
+    warm_start: Model | None,
+) -> MergedBlock:
+    routing = routings[block].read()
+    if warm_start:
+        shared = warm_start.stored[block].read()[routing.rows - first_row(context, block)]
+    else:
+        shared = quantize(context.initializer.rows(routing.rows), np.int16)
+    with writing(folder, "block", block) as writer:
+        return _write_block(writer, context, routing, shared, quantize(dequantize(shared)))
+
+
+def merge_block(
+    block: int,
+    context: TrainingContext,
+    folder: Location,
+    routings: list[Stored[Routing]],
+    last: Checkpoint,
+    deltas: list[StoredArray],
+) -> MergedBlock:
+    routing, shared = routings[block].read(), last.shared[block].read().copy()
+    sent = read_from_shards(deltas, [shard.shared for shard in context.shards], block)
+    copies = empty_quantized(len(shared), context.initializer.dim)
+    apply_deltas(shared, sent, routing.positions, context.shared_indptr(block), copies)
+    del sent
+    with writing(folder, "block", block) as writer:
+        return _write_block(writer, context, routing, shared, copies)
+
+
+def _write_block(
+    writer: ArrayWriter,
+    context: TrainingContext,
+    routing: Routing,
+    shared: np.ndarray,
+    copies: np.ndarray,
+) -> MergedBlock:
+    stored = writer.add(shared)
+    if context.one_copy:  # each row ends with its number, so that a shard can pick out its own
+        numbers = routing.rows.view(np.int8).reshape(-1, _NUMBER_BYTES)
+        return MergedBlock(stored, writer.add(np.hstack([copies, numbers])))
+    pieces = np.array_split(routing.positions, len(context.shards))
+    each_shards = (copies.take(piece, axis=0) for piece in pieces)
+    return MergedBlock(stored, writer.add_pieces(each_shards, np.int8, copies.shape[1:]))
+
+
+def pull_shared(
+    context: TrainingContext,
+    copies: StoredArray,
+    shard: int,
+    block: int,
+    numbers: np.ndarray | None,
+) -> np.ndarray:
+    """A shard's shared rows in a block, as int8. With one copy, it must give their `numbers`."""
+    if numbers is None:
+        return copies.rows(*context.shared_indptr(block)[shard : shard + 2]).read()
+    everyones = copies.read()
+    stored_numbers = np.ascontiguousarray(everyones[:, -_NUMBER_BYTES:]).view(np.int32)[:, 0]
+    return everyones[np.searchsorted(stored_numbers, numbers), :-_NUMBER_BYTES]
+
+
+def first_row(context: TrainingContext, block: int) -> int:
+    return context.initializer.order * int(context.blocks.first_vertices[block])

@@ -1,33 +1,62 @@
-"""Saving the last merged round in a run's record, and taking over from a run that died."""
+"""The model between rounds, saving it in a run's record, and taking over from a run that died."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from line_spark.fs import Location, side_by_side
-from line_spark.pipeline.progress import log
-from line_spark.spark.packs import is_whole
+from line_spark.array_files import StoredArray, is_whole
+from line_spark.fs import Location, map_files, parallel_map
+from line_spark.log import log
+from line_spark.records import fields_of, from_json
 from line_spark.store.lease import Run, RunRecord
-from line_spark.train.model import State
 from line_spark.train.plan import Plan
 
-_WORK_FORMAT = 2  # of rounds and plans; a run in another is not resumed
+_WORK_FORMAT = 3  # of checkpoints and plans; a run in another is not resumed
+_ARRAYS = ("private", "shared", "copies", "model")
 
 
-def save(run: Run, order: int, state: State) -> None:
-    def name(pack: Location | None) -> str | None:
-        return pack.relative.removeprefix(run.work_root.relative).lstrip("/") if pack else None
+@dataclass(frozen=True)
+class Checkpoint:
+    """After a round there is a file for each shard, and one for each block."""
 
-    saved = vars(state) | {key: [*map(name, getattr(state, key))] for key in ("private", "merged")}
-    run.note(checkpoints=run.record.checkpoints | {order: saved})
+    rounds: int = 0
+    private: list[StoredArray] = field(default_factory=list)  # by shard: its private rows, as int16
+    shared: list[StoredArray] = field(default_factory=list)  # by block: its shared rows, as int16
+    copies: list[StoredArray] = field(
+        default_factory=list
+    )  # by block: the same as int8, for shards
+    model: list[StoredArray] = field(default_factory=list)  # by block, in their place at the end
+    losses: list[float] = field(default_factory=list)  # by round
+    curve: list[float] = field(default_factory=list)  # the loss at finer steps
+
+    @property
+    def arrays(self) -> list[StoredArray]:
+        return [array for name in _ARRAYS for array in getattr(self, name)]
+
+    @property
+    def folders(self) -> set[Location]:
+        return {array.file.parent for array in self.arrays}
 
 
-def load(run: Run, order: int) -> State | None:
+def save(run: Run, order: int, checkpoint: Checkpoint) -> None:
+    def described(array: StoredArray) -> dict[str, Any]:
+        name = array.file.relative.removeprefix(run.work_root.relative).lstrip("/")
+        return fields_of(array) | {"file": name}  # with no credentials
+
+    arrays = {name: [*map(described, getattr(checkpoint, name))] for name in _ARRAYS}
+    run.note(checkpoints=run.record.checkpoints | {order: fields_of(checkpoint) | arrays})
+
+
+def load(run: Run, order: int) -> Checkpoint | None:
+    def located(saved: dict[str, Any]) -> StoredArray:
+        file = run.work_root / saved["file"]
+        return StoredArray(file, saved["offset"], saved["dtype"], tuple(saved["shape"]))
+
     saved = run.record.checkpoints.get(order)
-    if not saved:
-        return None
-    packs = {
-        key: [name and run.work_root / name for name in saved[key]] for key in ("private", "merged")
-    }
-    return State(**saved | packs)
+    return saved and Checkpoint(**saved | {name: [*map(located, saved[name])] for name in _ARRAYS})
+
+
+def delete_replaced(old: Checkpoint, new: Checkpoint) -> None:
+    map_files(Location.delete, [*old.folders - new.folders])
 
 
 def resume(run: Run, plan: Plan) -> Plan:
@@ -47,11 +76,15 @@ def resume(run: Run, plan: Plan) -> Plan:
                         "starting afresh."
                     )
                 dead.discard()
-    plan = Plan(**run.record.plan or {})
+    plan = from_json(Plan, run.record.plan or {})
+    log.info(
+        f"{plan.samples:,} samples an order, on {plan.shards} shard(s) of {plan.threads} "
+        f"thread(s), in {plan.rounds} round(s)."
+    )
     for order in list(run.record.checkpoints):
-        state = load(run, order)
-        if state and all(side_by_side(is_whole, state.packs())):
-            log.info("Resuming order %s after round %d of %d.", order, state.rounds, plan.rounds)
+        last = load(run, order)
+        if last and all(parallel_map(is_whole, last.arrays, run.work_root.requests_at_once)):
+            log.info("Resuming order %s after round %d of %d.", order, last.rounds, plan.rounds)
         else:
             log.info("A file of order %s's checkpoint is lost, so that order starts again.", order)
             kept = {key: saved for key, saved in run.record.checkpoints.items() if key != order}

@@ -5,37 +5,37 @@ from dataclasses import dataclass
 import numpy as np
 
 from line_spark.config import Settings
-from line_spark.kernels.trainer import Stint, split
-from line_spark.preprocess.graph import Column
-from line_spark.train.model import Start
+from line_spark.kernels.trainer import RoundSpec, split
+from line_spark.train.blocks import ParameterBlocks
+from line_spark.train.model import Initializer
 from line_spark.train.plan import Plan
 from line_spark.train.shards import Shard
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingContext:
     shards: list[Shard]
-    start: Start
-    given: Column | None  # each range's start in a refresh
+    blocks: ParameterBlocks
+    initializer: Initializer
     plan: Plan
     settings: Settings
-    learning_rate: float
     generation: int  # refreshes since the cold run, so that each draws other samples
-    one_copy: bool  # of the shared rows, which all shards read
+    one_copy: bool  # all shards read one copy of a block's shared rows, and not each its own
 
-    @property
-    def ranges(self) -> int:
-        return self.start.order * self.start.layout.parts
-
-    def stint(self, shard: int, number: int) -> Stint:
-        plan, settings = self.plan, self.settings
-        samples = split(plan.samples, [each.weight for each in self.shards])[shard]
-        return Stint(
-            samples=split(samples, np.ones(plan.rounds))[number],
-            progress=(number / plan.rounds, (number + 1) / plan.rounds),
-            learning_rate=self.learning_rate,
+    def round_spec(self, number: int, round_: int) -> RoundSpec:
+        plan, settings, shard = self.plan, self.settings, self.shards[number]
+        samples = split(plan.samples, [each.weight for each in self.shards])[number]
+        return RoundSpec(
+            samples=split(samples, np.ones(plan.rounds))[round_],
+            progress=(round_ / plan.rounds, (round_ + 1) / plan.rounds),
+            learning_rate=plan.learning_rate,
             negatives=settings.negatives,
-            key=(self.start.seed, self.generation, self.start.order, number, shard),
+            key=(settings.seed, self.generation, self.initializer.order, round_, number),
             weight_decay=settings.decay,
             threads=plan.threads,
+            reuse_rows=len(shard.private) + len(shard.shared) > plan.cached_rows,
         )
+
+    def shared_indptr(self, block: int) -> np.ndarray:
+        """Where each shard's shared rows in a block start, once all are put one after another."""
+        return np.cumsum([0, *(np.diff(shard.shared.indptr)[block] for shard in self.shards)])

@@ -1,32 +1,26 @@
-"""Continuing from a parent version: how long to train, and where every row starts."""
+"""Continuing from a parent version: whether a run can, and where each of its rows starts."""
+
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from line_spark.array_files import StoredArray, store_array, writing
 from line_spark.config import Settings, flag
 from line_spark.errors import InputError
 from line_spark.fs import Location
-from line_spark.kernels.quantize import encoded
+from line_spark.kernels.quantize import empty_quantized, is_zero, quantize
 from line_spark.preprocess.diff import GraphDiff
-from line_spark.preprocess.graph import Column, Graph
-from line_spark.preprocess.lookup import fetch_known, raw_tables, start_table
-from line_spark.preprocess.neighbours import neighbour_means, send_rows
-from line_spark.spark.packs import read_parcel, write_pack
-from line_spark.spark.tasks import Crew
+from line_spark.preprocess.graph import Graph
+from line_spark.preprocess.lookup import Lookup, raw_columns, start_column
+from line_spark.spark.tasks import TaskRunner
 from line_spark.store.tables import MODEL
 from line_spark.store.version import Version
-from line_spark.train.model import Start
+from line_spark.train.context import TrainingContext
+from line_spark.train.model import Model
+from line_spark.train.neighbour_means import NeighbourMeans, SharedRows, share_rows
 
-_SAMPLE_SHARE, _RATE_SHARE = 0.2, 0.4  # of a cold run's, when little has changed
 _SHRINK = 0.8  # without it, norms grow with every refresh and accuracy falls
-
-
-def samples_for(cold_samples: int, restarted_share: float) -> int:
-    return int(cold_samples * min(1, max(_SAMPLE_SHARE, 1.5 * restarted_share)))
-
-
-def rate_share(restarted_share: float, cold_runs: float) -> float:
-    """Beyond a cold run's samples, steps shrink, or more samples would wander out of the space."""
-    return max(_RATE_SHARE, restarted_share) / max(1, cold_runs)
 
 
 def require_compatible(parent: Version, settings: Settings, id_type: str) -> None:
@@ -46,35 +40,68 @@ def require_compatible(parent: Version, settings: Settings, id_type: str) -> Non
         )
 
 
-def inherit(crew: Crew, graph: Graph, diff: GraphDiff, cold: Start) -> Column:
-    """The start of each range: the parent's row, or else the neighbours' mean, or else random."""
-    passing, parts, names = crew.within("inherited"), graph.layout.parts, raw_tables(cold.order)
-    sent = {name: passing.map(parts, _send_kept, graph, diff, name) for name in names}
-    starts = crew.map(cold.order * parts, _start_range, graph, cold, sent)
-    passing.folder.delete()
-    return starts
+@dataclass(frozen=True)
+class _Inherited:
+    """A block's rows from the parent. A restarted vertex has none."""
+
+    rows: StoredArray  # as in the model
+    shared: dict[str, SharedRows]  # by raw column
 
 
-def _send_kept(
-    part: int, folder: Location, graph: Graph, diff: GraphDiff, name: str
-) -> tuple[Location, Location]:
-    rows = fetch_known(diff.parent, MODEL, [name], graph.part(part))[name] * np.float32(_SHRINK)
-    rows[read_parcel(diff.vertices[part], 0, ["restarted"])["restarted"]] = 0
-    return write_pack(folder, [{"rows": rows}]), send_rows(folder, graph, part, encoded(rows))
+def warm_start(tasks: TaskRunner, graph: Graph, diff: GraphDiff, context: TrainingContext) -> Model:
+    """Each row is the parent's, or else its neighbours' mean, or else a cold start."""
+    tasks, count, passing = tasks.one_at_a_time, context.blocks.count, tasks.folder / "inherited"
+    inherited = tasks.map("read the parent's rows", count, _inherit, passing, graph, diff, context)
+    starts = tasks.map("start new vertices", count, _fill, tasks.folder, graph, inherited, context)
+    passing.delete()
+    return Model(context.initializer, context.blocks, starts)
 
 
-def _start_range(
-    index: int,
+def _inherit(
+    block: int, folder: Location, graph: Graph, diff: GraphDiff, context: TrainingContext
+) -> _Inherited:
+    blocks, dim, columns = (
+        context.blocks,
+        context.initializer.dim,
+        raw_columns(context.initializer.order),
+    )
+    count = len(blocks.span(block))
+    fine = np.empty((count, len(columns), dim + 1), np.int16)
+    coarse = {name: empty_quantized(count, dim) for name in columns}
+    for partition in blocks.partitions(block):
+        stored, own = Lookup(diff.parent, graph.vertices(partition)), blocks.locate(partition)[1]
+        restarted = diff.status[partition].read().restarted
+        for table, name in enumerate(columns):
+            rows = stored.column(MODEL, name) * np.float32(_SHRINK)
+            rows[restarted] = 0
+            fine[own, table], coarse[name][own] = quantize(rows, np.int16), quantize(rows)
+    with writing(folder, "block", block) as writer:
+        shared = {name: share_rows(writer, graph, blocks, block, coarse[name]) for name in columns}
+        return _Inherited(writer.add(fine.reshape(-1, dim + 1)), shared)
+
+
+def _fill(
+    block: int,
     folder: Location,
     graph: Graph,
-    cold: Start,
-    sent: dict[str, list[tuple[Location, Location]]],
-) -> Location:
-    table, part = divmod(index, graph.layout.parts)
-    rows = read_parcel(sent[raw_tables(cold.order)[table]][part][0])["rows"].copy()
-    if (missing := ~rows.any(axis=1)).any():
-        mail = [pack for _, pack in sent[start_table(cold.order, table, graph.two_sided)]]
-        rows[missing] = neighbour_means(graph, part, mail)[missing]
-    places = np.flatnonzero(~rows.any(axis=1))
-    rows[places] = cold.rows(index, places)
-    return write_pack(folder, [{"rows": rows}])
+    inherited: list[_Inherited],
+    context: TrainingContext,
+) -> StoredArray:
+    initializer, order = context.initializer, context.initializer.order
+    rows = inherited[block].rows.read().copy()
+    for table in range(order):
+        if is_zero(own := rows[table::order]).any():
+            column = start_column(order, table, graph.two_sided)
+            means = NeighbourMeans(
+                graph, context.blocks, block, [each.shared[column] for each in inherited]
+            )
+            means.for_each(partial(_fill_missing, own), context.plan.threads)
+    missing = np.flatnonzero(is_zero(rows)).astype(np.int32)
+    first_row = np.int32(order * context.blocks.first_vertices[block])
+    rows[missing] = quantize(initializer.rows(first_row + missing), np.int16)
+    return store_array(folder, "block", block, rows)
+
+
+def _fill_missing(rows: np.ndarray, vertices: slice, means: np.ndarray) -> None:
+    missing = is_zero(rows[vertices])
+    rows[vertices][missing] = quantize(means[missing], np.int16)

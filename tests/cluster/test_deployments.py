@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -8,19 +9,65 @@ import pytest
 import tomli
 from pyarrow import fs
 
+from benchmarks.s3_requests import KEYS, free_port, is_listening, s3_server
+from line_spark import Embeddings
+from line_spark.array_files import store_array
+from line_spark.errors import LineError
+from line_spark.fs import Location
 from tests.cluster.conftest import (
     CONDA,
     QUICK,
     assert_trained,
-    free_port,
     kill,
-    listening,
     variables,
     wait_for,
 )
 from tests.helpers import JOB, ROOT, files_in, run
 
+DEPLOY = "org.apache.spark.deploy"
 INSTALLED_JOB = "share/line-spark/jobs/train_line.py"
+
+
+def test_a_job_waits_aloud_and_then_uses_every_core(serve, edges, tmp_path):
+    """Training takes both cores of the one worker, which comes late."""
+    master = start_master(serve)
+    (tmp_path / "events").mkdir()
+    settings = ["task.cpus=2", "executor.cores=2", "log.level=WARN", "eventLog.enabled=true"]
+    settings += [f"eventLog.dir={tmp_path}/events", "eventLog.compress=false"]
+    submit = ["spark-submit", "--master", master, *(f"--conf=spark.{each}" for each in settings)]
+    job = serve(
+        *submit, JOB, "--edges", edges, *QUICK, "--rounds=2", "--output", tmp_path / "store"
+    )
+    log = tmp_path / "server-1.log"
+    wait_for(lambda: "WARNING Waiting for executors" in log.read_text())
+    assert "Initial job has not accepted any resources" in log.read_text(), "Spark's own warning"
+    start_worker(serve, master, tmp_path / "worker", cores=2)
+    assert job.wait(300) == 0, log.read_text()
+    assert_trained(tmp_path / "store")
+    lines = b"".join(files_in(tmp_path / "events").values()).splitlines()
+    events = [
+        json.loads(line) for line in lines if line.startswith(b'{"Event":"SparkListenerStage')
+    ]
+    submitted = [event for event in events if event["Event"].endswith("Submitted")]
+    profiles = {
+        event["Properties"]["spark.job.description"]: event["Stage Info"]["Resource Profile Id"]
+        for event in submitted
+    }
+    assert profiles["read and validate the rows"] > profiles["order 2, round 1/2: train"] == 0
+    assert b"shuffle.write.bytesWritten" in b"".join(lines)
+
+
+def start_master(serve, env=None):
+    port, rest_off = free_port(), {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+    options = ["--host", "127.0.0.1", "--port", port, "--webui-port", 0]
+    serve("spark-class", f"{DEPLOY}.master.Master", *options, env=(env or {}) | rest_off)
+    wait_for(lambda: is_listening(port))
+    return f"spark://127.0.0.1:{port}"
+
+
+def start_worker(serve, master, folder, cores, env=None):
+    options = ["--host", "127.0.0.1", "--cores", cores, "--webui-port", 0, "--work-dir", folder]
+    return serve("spark-class", f"{DEPLOY}.worker.Worker", master, *options, env=env)
 
 
 def test_a_standalone_cluster_loses_a_worker(serve, environment, wheel, edges, tmp_path):
@@ -30,39 +77,9 @@ def test_a_standalone_cluster_loses_a_worker(serve, environment, wheel, edges, t
     )
     env |= {"HOME": "/dev/null", "XDG_CACHE_HOME": "/dev/null"}
     env["LINE_SPARK_LOG_LEVEL"] = "ERROR"
-    port, job, code = (
-        free_port(),
-        shutil.copy(JOB, tmp_path),
-        shutil.copy(wheel, tmp_path / "line_spark.zip"),
-    )
-    master, deploy = f"spark://127.0.0.1:{port}", "org.apache.spark.deploy"
-    rest_off = {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
-    serve(
-        "spark-class",
-        f"{deploy}.master.Master",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--webui-port",
-        0,
-        env=env | rest_off,
-    )
-    wait_for(lambda: listening(port))
-    worker = [
-        "spark-class",
-        f"{deploy}.worker.Worker",
-        master,
-        "--host",
-        "127.0.0.1",
-        "--cores",
-        1,
-        "--webui-port",
-        0,
-    ]
-    workers = [
-        serve(*worker, "--work-dir", tmp_path / f"worker-{number}", env=env) for number in range(2)
-    ]
+    job, code = shutil.copy(JOB, tmp_path), shutil.copy(wheel, tmp_path / "line_spark.zip")
+    master = start_master(serve, env)
+    workers = [start_worker(serve, master, tmp_path / f"worker-{n}", 1, env) for n in range(2)]
     submit = [
         "spark-submit",
         "--master",
@@ -113,36 +130,17 @@ def test_a_standalone_cluster_loses_a_worker(serve, environment, wheel, edges, t
     )
 
 
-def test_a_store_and_work_folder_on_s3(serve, edges, tmp_path, monkeypatch):
-    ports = {
-        f"{service}.port{kind}": free_port()
-        for service in ("master", "volume", "filer", "s3")
-        for kind in ("", ".grpc")
-    }
-    keys = {
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "hunter2secret",
-        "AWS_DEFAULT_REGION": "us-east-1",
-    }
-    endpoint = f"127.0.0.1:{ports['s3.port']}"
-    for name, value in (
-        keys | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": f"http://{endpoint}"}
-    ).items():
+@pytest.fixture
+def server(monkeypatch):
+    for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
-    (tmp_path / "data").mkdir()
-    addresses = [
-        "-ip=127.0.0.1",
-        "-ip.bind=127.0.0.1",
-        *(f"-{name}={port}" for name, port in ports.items()),
-    ]
-    sizes = ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-master.telemetry=false"]
-    serve(CONDA / "weed", "server", "-s3", f"-dir={tmp_path / 'data'}", *addresses, *sizes)
-    wait_for(lambda: listening(ports["s3.port"]))
-    s3 = fs.S3FileSystem(
-        endpoint_override=endpoint, scheme="http", region="us-east-1", allow_bucket_creation=True
-    )
-    s3.create_dir("lake")
-    query = f"?region=us-east-1&scheme=http&endpoint_override={endpoint}"
+    with s3_server(CONDA / "weed") as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{server.endpoint}")
+        yield server
+
+
+def test_a_store_and_work_folder_on_s3(server, edges, tmp_path):
+    s3, query = server.filesystem, server.query
     options = ["--edges", edges, *QUICK, "--rounds=3", "--work-dir", f"s3a://lake/work{query}"]
     log = run(
         "line-spark",
@@ -170,6 +168,19 @@ def test_a_store_and_work_folder_on_s3(serve, edges, tmp_path, monkeypatch):
         if info.is_file
     ]
     assert all(file.startswith(("lake/store/b/", "lake/store/LATEST")) for file in left)
+
+    reader = Embeddings.open(f"s3://lake/store{query}")
+    rows = reader.rows([300])
+    (tmp_path / "ids.txt").write_text("7\n")
+    said = run("line-spark", "forget", f"s3://lake/store{query}", "--ids", tmp_path / "ids.txt")
+    assert "b: removed 1" in said
+    with pytest.raises(LineError, match="Open it again"):
+        reader.column("vector", rows=rows)
+
+    stored = store_array(Location.of(f"s3://lake/arrays{query}"), "numbers", 0, np.arange(100))
+    before = server.requests()
+    assert (stored.rows(40, 42).read().tolist(), len(stored.rows(7, 7).read())) == ([40, 41], 0)
+    assert server.requests() - before == {"GET": 2}, "one for the size, and one for the bytes"
 
 
 def test_the_lowest_versions_that_the_project_allows(environment, edges, tmp_path):
@@ -231,7 +242,7 @@ def test_spark_connect(serve, edges, tmp_path):
         "local[2]",
     ]
     serve("spark-submit", *server, *(f"--conf={setting}" for setting in binding), "spark-internal")
-    wait_for(lambda: listening(port))
+    wait_for(lambda: is_listening(port))
     options = ["--edges", edges, *QUICK, "--rounds=3", "--output", tmp_path / "store"]
     run("line-spark", "train", *options, env={"SPARK_REMOTE": f"sc://127.0.0.1:{port}"})
     assert_trained(tmp_path / "store")
@@ -275,7 +286,8 @@ def test_the_docker_files(edges, tmp_path):
 @pytest.mark.parametrize(("name", "cpus"), [("laptop", 1), ("cluster", 8), ("kubernetes", 8)])
 def test_spark_loads_each_settings_file(tmp_path, name, cpus):
     (tmp_path / "show.py").write_text(
-        "from line_spark.spark.session import describe, start_session\nprint(describe(start_session()))"
+        "from line_spark.spark import resources, session\n"
+        "print(resources.resources_of(session.start_session()))"
     )
     log = run(
         "spark-submit",

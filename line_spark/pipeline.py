@@ -1,0 +1,167 @@
+"""The training job: its stages, in order. docs/architecture.md has the picture."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame, SparkSession
+
+from line_spark.config import Settings
+from line_spark.errors import InputError
+from line_spark.log import log
+from line_spark.postprocess.align import align
+from line_spark.postprocess.diagnostics import diagnose
+from line_spark.postprocess.embedding import OrderEmbedding
+from line_spark.postprocess.manifest import describe_version, fingerprint
+from line_spark.postprocess.smooth import choose_transform, smooth
+from line_spark.postprocess.view import point_view, require_view_possible
+from line_spark.postprocess.write import Output, write_tables
+from line_spark.preprocess.densify import choose_rule, densify
+from line_spark.preprocess.diff import compare
+from line_spark.preprocess.graph import Graph
+from line_spark.preprocess.holdout import hold_out
+from line_spark.preprocess.prepare import GraphStats, prepare_graph
+from line_spark.preprocess.source import Source, open_source
+from line_spark.spark.session import require_shared, task_runner
+from line_spark.spark.tasks import TaskRunner
+from line_spark.store import blocklist, gate, publishing
+from line_spark.store.catalog import Store
+from line_spark.store.lease import GRAPH, Run, running
+from line_spark.store.manifest import ACCEPTED, Manifest
+from line_spark.store.outputs import require_place_for_store
+from line_spark.store.publishing import Draft
+from line_spark.store.transform import save_transforms
+from line_spark.store.version import Version
+from line_spark.train import checkpoint
+from line_spark.train.cost import GraphSize
+from line_spark.train.fit import TrainedOrder, TrainingInput, train_order
+from line_spark.train.plan import Plan, choose_effort, make_plan
+from line_spark.train.warm_start import require_compatible
+
+
+@dataclass(frozen=True)
+class _Job:
+    settings: Settings
+    run: Run
+    draft: Draft
+    tasks: TaskRunner
+
+    @property
+    def graph_tasks(self) -> TaskRunner:
+        """For files that a retry makes again."""
+        return self.tasks.within(GRAPH)
+
+
+def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = None) -> Version:
+    """Train `edges`, or else the table that the settings name, into the store."""
+    with _begin(spark, settings) as job:
+        source, graph, stats = _read_graph(job, edges)
+        manifest = publishing.earlier_attempt(job.run, job.draft, fingerprint(stats, settings))
+        if not manifest:
+            prepared = _prepare(job, graph, stats)
+            prepared = replace(prepared, plan=checkpoint.resume(job.run, prepared.plan))
+            trained = [
+                train_order(job.tasks, job.run, prepared, settings, order)
+                for order in settings.orders
+            ]
+            embeddings = [_postprocess(job, prepared, each) for each in trained]
+            manifest = _write(job, source, stats, prepared, embeddings)
+        version = publishing.commit(job.run, settings, manifest)  # the gate's verdict, then LATEST
+    _announce(spark, settings, version)
+    return version
+
+
+def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
+    """Compare with the parent, hold out edges, densify, and plan."""
+    settings, parent, tasks, diff = job.settings, job.draft.parent, job.graph_tasks, None
+    if parent:
+        require_compatible(parent, settings, stats.id_type)
+        diff = compare(tasks, graph, stats.totals, parent)
+        gate.require_sound_graph(diff.figures, parent.name, settings)
+    kept = hold_out(tasks, graph, diff.parent_filters if diff else None)
+    rule = choose_rule(settings, stats.totals, parent)
+    densified = densify(tasks, kept, rule) if rule else kept
+    effort = choose_effort(
+        stats.totals.vertices, graph.arcs, settings, diff.restarted if diff else None
+    )
+    size = GraphSize(stats.totals.vertices, densified.arcs, graph.partitions, stats.degrees)
+    plan = make_plan(size, settings, tasks.resources, effort)
+    return TrainingInput(graph, kept, densified, rule.below if rule else 0, diff, plan)
+
+
+def _postprocess(job: _Job, prepared: TrainingInput, trained: TrainedOrder) -> OrderEmbedding:
+    """Diagnose, smooth, and align to the parent."""
+    order, graph = trained.model.order, prepared.graph
+    tasks = job.graph_tasks.within(f"smooth-{order}").labelled(f"order {order}")
+    with tasks.progress.stage("finish"):
+        diagnostics = diagnose(
+            tasks, graph, prepared.without_held_out.held_out or [], trained.model
+        )
+        transform = choose_transform(job.settings, order, diagnostics, job.draft.parent)
+        embedding = OrderEmbedding(graph, trained, diagnostics, transform)
+        embedding = smooth(tasks, embedding, prepared.plan.threads)
+        return align(tasks, embedding, prepared.diff) if prepared.diff else embedding
+
+
+def plan(spark: SparkSession, settings: Settings) -> tuple[GraphStats, Plan]:
+    """Prepare the graph as `train` would, and stop there."""
+    with _begin(spark, replace(settings, gate="off", version=None, output_table=None)) as job:
+        _, graph, stats = _read_graph(job, None)
+        return stats, _prepare(job, graph, stats).plan
+
+
+@contextlib.contextmanager
+def _begin(spark: SparkSession, settings: Settings) -> Iterator[_Job]:
+    """Take a lease on the store, and fail now if the result could not be written or published."""
+    if not settings.output:
+        raise InputError("--output is required.")
+    store = Store.at(settings.output)
+    require_place_for_store(store.root, settings.work_dir, [settings.edges, settings.exclude_ids])
+    with (
+        running(store, settings.work_dir) as run,
+        task_runner(spark, run.folder, settings.task_memory) as tasks,
+    ):
+        draft = publishing.begin(run, settings)
+        if settings.output_table and not settings.no_publish:
+            require_view_possible(spark, settings.output_table, run)
+        yield _Job(settings, run, draft, tasks)
+
+
+def _read_graph(job: _Job, edges: DataFrame | None) -> tuple[Source, Graph, GraphStats]:
+    source = open_source(job.tasks, job.settings, job.draft, edges)
+    with job.tasks.progress.stage("probe"):
+        require_shared(job.tasks, [job.run.folder, job.run.store.root])
+    settings = replace(job.settings, as_of=job.draft.as_of)
+    return source, *prepare_graph(job.graph_tasks, source.rows, settings, source.blocked)
+
+
+def _write(
+    job: _Job,
+    source: Source,
+    stats: GraphStats,
+    prepared: TrainingInput,
+    embeddings: list[OrderEmbedding],
+) -> Manifest:
+    version, progress = job.draft.version, job.tasks.progress
+    output = Output(
+        job.draft, job.run.name, stats.id_type, replace(job.settings, edges=source.address)
+    )
+    with progress.stage("write"):
+        publishing.start_writing(job.run, version)
+        regions = write_tables(job.tasks, prepared.without_held_out, embeddings, output)
+        blocklist.write(version.excluded_file, source.excluded)
+        save_transforms(version, {each.trained.model.order: each.transform for each in embeddings})
+    return describe_version(output, stats, prepared, embeddings, regions, progress.seconds())
+
+
+def _announce(spark: SparkSession, settings: Settings, version: Version) -> None:
+    store, manifest = Store.holding(version), version.manifest
+    if settings.output_table and manifest.status == ACCEPTED and not settings.no_publish:
+        point_view(spark, settings.output_table, store)
+    if (latest := store.latest()) == version.name:
+        log.info("Published %s", version.folder)
+    else:
+        log.info(
+            f"Wrote {version.folder} ({manifest.status}, as of {manifest.as_of[:19]}). "
+            f"LATEST stays at {latest or 'nothing'}."
+        )

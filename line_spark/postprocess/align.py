@@ -1,0 +1,46 @@
+"""Rotating a refresh's vectors onto the parent's, by orthogonal Procrustes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from line_spark.postprocess.embedding import OrderEmbedding
+from line_spark.preprocess.diff import GraphDiff
+from line_spark.preprocess.lookup import Lookup
+from line_spark.spark.tasks import TaskRunner
+from line_spark.store.tables import EMBEDDINGS
+
+_PARTITIONS = 4  # each is a large random sample of the vertices, and sends the driver a matrix
+_DRIFTS_IN_A_PARTITION = 2000
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    products: np.ndarray  # (dim, dim): of tonight's vectors and the parent's
+    sample: np.ndarray  # (vertices, dim): tonight's vectors of some vertices that the parent has
+    sample_before: np.ndarray
+
+
+def align(tasks: TaskRunner, embedding: OrderEmbedding, diff: GraphDiff) -> OrderEmbedding:
+    count = min(embedding.graph.partitions, _PARTITIONS)
+    overlaps = tasks.map("align to the parent", count, _overlap, embedding, diff)
+    products = np.sum([each.products for each in overlaps], axis=0)
+    # The small identity leaves alone the directions that too few vertices pin down.
+    left, _, right = np.linalg.svd(products + 1e-3 * np.eye(len(products)))
+    rotation = (left @ right).astype(np.float32)
+    cosines = np.concatenate(
+        [np.einsum("ij,ij->i", each.sample @ rotation, each.sample_before) for each in overlaps]
+    )
+    drift = max(0.0, 1 - float(np.median(cosines))) if len(cosines) else 1.0
+    return replace(
+        embedding, transform=replace(embedding.transform, rotation=rotation), drift=drift
+    )
+
+
+def _overlap(partition: int, embedding: OrderEmbedding, diff: GraphDiff) -> _Overlap:
+    status, rows = diff.status[partition].read(), embedding.published(partition)
+    orders = diff.parent.settings.orders
+    vectors = Lookup(diff.parent, embedding.graph.vertices(partition)).column(EMBEDDINGS, "vector")
+    before = np.hsplit(vectors, len(orders))[orders.index(embedding.trained.model.order)]
+    kept, sample = ~status.restarted, np.flatnonzero(status.known)[:_DRIFTS_IN_A_PARTITION]
+    return _Overlap((rows[kept].T @ before[kept]).astype(float), rows[sample], before[sample])

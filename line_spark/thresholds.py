@@ -1,0 +1,30 @@
+"""The sizes at which a graph is treated differently. Most of them change its vectors.
+
+They are read on the driver only, and at the time of use, so a test can lower them to take a small
+graph down a large one's paths.
+"""
+
+# A partition's size at up to 128 dimensions, so that a task on one needs about a gigabyte.
+# Held-out edges and the choice of smoothing are sampled from inside partitions.
+PARTITION_VERTICES = 2**18
+PARTITION_ENTRIES = 3_000_000  # an edge is one entry in each end's list
+
+# A vertex in more pairs than this has its list cut into segments, so that no task holds it whole.
+HUB_PAIRS = 2**20
+
+# Up to this many vertices, every shard holds every vertex as a negative. That is more accurate,
+# but above it the rows would fill a shard's memory, so each draws from its own targets.
+GLOBAL_NEGATIVES_VERTICES = 2**17
+
+# Up to this many vertices a merge is cheap, so even a few shards are merged often.
+CHEAP_MERGE_VERTICES = 2**17
+
+# Up to this many vertices, `--densify auto` adds many arcs. Above it, they cost memory and exchange.
+GENEROUS_DENSIFY_VERTICES = 2**17
+
+# A shard with more rows than this is out of the processor's cache. It reuses rows from one sample
+# to the next, which costs a little accuracy and buys much speed.
+CACHED_ROWS = 2**18
+
+# A parameter block is worth a task of its own once its rows take about this much in 8 bits.
+BLOCK_BYTES = 96 * 2**20

@@ -1,0 +1,140 @@
+"""Training one order, from its shards to its model."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from line_spark.config import Settings
+from line_spark.log import log
+from line_spark.preprocess.diff import GraphDiff
+from line_spark.preprocess.graph import Graph
+from line_spark.preprocess.pagerank import pagerank
+from line_spark.spark.tasks import TaskRunner
+from line_spark.store.lease import GRAPH, Run
+from line_spark.train import checkpoint, rounds
+from line_spark.train.blocks import ParameterBlocks
+from line_spark.train.checkpoint import Checkpoint
+from line_spark.train.context import TrainingContext
+from line_spark.train.cost import one_copy_pays
+from line_spark.train.edge_weights import Objective
+from line_spark.train.model import Initializer, Model
+from line_spark.train.plan import Plan
+from line_spark.train.shards import build_shards
+from line_spark.train.warm_start import warm_start
+
+
+@dataclass(frozen=True)
+class TrainingInput:
+    graph: Graph  # as the user gave it
+    without_held_out: Graph
+    densified: Graph  # the last, with any second-order arcs: what SGD samples
+    densified_below: int  # neighbours; 0 if it was not
+    diff: GraphDiff | None
+    plan: Plan
+
+    @property
+    def generation(self) -> int:
+        """Refreshes since the cold run."""
+        return self.diff.parent.manifest.generation + 1 if self.diff else 0
+
+
+@dataclass(frozen=True)
+class TrainedOrder:
+    model: Model
+    losses: list[float]  # by round
+    curve: list[float]  # at finer steps
+
+
+def train_order(
+    tasks: TaskRunner, run: Run, job: TrainingInput, settings: Settings, order: int
+) -> TrainedOrder:
+    """It resumes from the run's checkpoint, if there is one."""
+    initializer = Initializer(order, settings.dim, settings.seed)
+    blocks = ParameterBlocks(job.graph.partitioning, job.plan.blocks)
+    last = checkpoint.load(run, order)
+    if not (last and last.model):
+        tasks = tasks.labelled(f"order {order}")
+        temporary = tasks.within(f"{GRAPH}/order-{order}")
+        context = _training_context(temporary, job, settings, initializer, blocks)
+        last = _train(tasks.within(f"order-{order}"), temporary, run, job, context, last)
+        temporary.folder.delete()
+    return TrainedOrder(Model(initializer, blocks, last.model), last.losses, last.curve)
+
+
+def _training_context(
+    tasks: TaskRunner,
+    job: TrainingInput,
+    settings: Settings,
+    initializer: Initializer,
+    blocks: ParameterBlocks,
+) -> TrainingContext:
+    ranks, status = None, job.diff.status if job.diff else None
+    if initializer.order == 2 and settings.prestige == "pagerank":
+        with tasks.progress.stage("pagerank"):
+            ranks = pagerank(tasks, job.densified)
+    with tasks.progress.stage("shard"):
+        objective = Objective(job.densified, initializer.order, settings, ranks, status)
+        shards = build_shards(tasks, objective, job.plan)
+    held = sum(len(shard.shared) for shard in shards)
+    one_copy = one_copy_pays(job.graph.partitioning.vertices, len(shards), held)
+    return TrainingContext(
+        shards, blocks, initializer, job.plan, settings, job.generation, one_copy
+    )
+
+
+def _train(
+    tasks: TaskRunner,
+    temporary: TaskRunner,
+    run: Run,
+    job: TrainingInput,
+    context: TrainingContext,
+    last: Checkpoint | None,
+) -> Checkpoint:
+    order, start = context.initializer.order, None
+    if job.diff and not last:
+        with tasks.progress.stage("inherit"):
+            start = warm_start(temporary.within("start"), job.graph, job.diff, context)
+    with tasks.progress.stage("train"):
+        routings = rounds.route_blocks(temporary, context)
+        last = last or rounds.first_checkpoint(tasks, context, routings, start)
+        for newer in _logged(
+            rounds.run_rounds(tasks, context, routings, last), context, last.rounds
+        ):
+            checkpoint.save(run, order, newer)
+            checkpoint.delete_replaced(last, newer)
+            last = newer
+        final = rounds.gather_model(tasks, context, routings, last)
+        checkpoint.save(run, order, final)
+        checkpoint.delete_replaced(last, final)
+    return final
+
+
+def _logged(
+    checkpoints: Iterator[Checkpoint], context: TrainingContext, done: int
+) -> Iterator[Checkpoint]:
+    """Pass on each round's checkpoint and, once the caller has saved it, log a line for it."""
+    started, plan, order = time.perf_counter(), context.plan, context.initializer.order
+    all_rounds = plan.rounds * (1 + max(context.settings.orders) - order)
+    bar = tqdm(
+        desc=f"order {order}",
+        total=plan.rounds,
+        initial=done,
+        unit="round",
+        disable=None,
+        leave=False,
+    )
+    with bar, contextlib.nullcontext() if bar.disable else logging_redirect_tqdm([log]):
+        for last in checkpoints:
+            yield last
+            each = (time.perf_counter() - started) / (last.rounds - done)
+            log.info(
+                f"order {order} round {last.rounds}/{plan.rounds} ({last.rounds / plan.rounds:.0%}): "
+                f"loss {last.losses[-1]:.4f}, {plan.samples / plan.rounds / each / 1e6:.1f}M samples/s, "
+                f"{timedelta(seconds=round(each * (all_rounds - last.rounds)))} left"
+            )
+            bar.update()
