@@ -42,6 +42,11 @@ def test_uris_with_one_slash_are_not_folders_here():
             Location.of(uri)
 
 
+def test_spark_is_given_a_path_that_is_no_glob_and_not_on_its_default_file_system():
+    assert Location.of("/lake/run[1]").spark_path == r"file:///lake/run\[1\]"
+    assert Location.of("s3a://key:secret@lake/run?region=r").spark_path == "s3a://lake/run"
+
+
 def test_only_a_bad_uri_is_bad_input(monkeypatch):
     with pytest.raises(InputError, match="Cannot open"):
         Location.of("nothing://bucket/store").exists()

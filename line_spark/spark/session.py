@@ -41,6 +41,7 @@ def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSessi
     if catalog:
         builder = builder.enableHiveSupport()
     spark = builder.config("spark.ui.showConsoleProgress", "false").getOrCreate()
+    spark.sparkContext.setJobDescription(name)  # for the jobs that no stage describes
     resources = resources_of(spark)
     if resources.local:  # where a shuffle is cheap, but each of its partitions is not
         tuning = {
