@@ -81,6 +81,15 @@ def test_files_and_requests_follow_the_shards_and_not_the_graph():
     assert requests_a_round(10**8) == requests_a_round(10**9)
 
 
+def test_a_dense_graphs_deltas_are_merged_in_blocks_that_fit():
+    size, cluster = (
+        GraphSize(500_000, 5 * 10**8, 170, {1000: 500_000}),
+        Resources(False, 64, 1, 2 * 2**30),
+    )
+    plan = make_plan(size, Settings(shards=64), cluster, Effort(10**10, 0.025))
+    assert 64 * 500_000 * 129 / plan.blocks < cluster.memory / 3
+
+
 def test_a_short_run_gets_few_of_many_cores():
     size, machine = GraphSize(10**6, 10**7, 4, {10: 10**6}), Resources(True, 64, 1, 2**38)
     plans = [

@@ -1,5 +1,6 @@
 """What a run will cost in memory, traffic and requests. docs/scaling.md explains the terms."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ _PROCESS_BYTES = 330 * 2**20  # Python with numpy, Arrow, pandas and numba
 _ALIAS_BYTES = 20
 _BUILD_BYTES = 110  # for each arc, while a shard or a partition is being built
 _ENTRY_BYTES, _VERTEX_BYTES = 12, 40
+_ROUTING_BYTES = 8
+_MOST_DELTA_BYTES = 2**30  # that one block merges
 _READS_A_WRITE = 3  # about what a written byte costs, in bytes read
 _SMOOTHING_STEPS = 3  # at most
 # An object store's requests:
@@ -50,8 +53,16 @@ def predict(size: GraphSize, settings: Settings, shards: int, rounds: int) -> Co
 
 def block_count(size: GraphSize, settings: Settings, shards: int) -> int:
     """Up to one for each shard, to share the merging; but each pair of the two costs requests."""
-    by_bytes = -(-size.vertices * (settings.dim + 1) // thresholds.BLOCK_BYTES)
-    return min(shards, size.partitions, by_bytes)
+    by_rows = size.vertices * (settings.dim + 1) / thresholds.BLOCK_BYTES
+    room = min(_MOST_DELTA_BYTES, (settings.task_memory or math.inf) / 3)
+    by_deltas = _bytes_to_merge(size, settings, shards) / room
+    return min(shards, size.partitions, math.ceil(max(by_rows, by_deltas)))
+
+
+def _bytes_to_merge(size: GraphSize, settings: Settings, shards: int) -> float:
+    """Every shard's deltas, with their routing."""
+    held = shards * _rows_of_a_shard(size, shards, min(settings.orders))[1]
+    return held * (settings.dim + 1 + _ROUTING_BYTES)
 
 
 def has_global_negatives(size: GraphSize, shards: int) -> bool:
@@ -75,7 +86,8 @@ def task_bytes(size: GraphSize, settings: Settings, shards: int) -> int:
         + shared * (quantized + _ALIAS_BYTES)
         + arcs * _ALIAS_BYTES,
         "building a shard": arcs * _BUILD_BYTES,
-        "merging": (5 + shards * shared / size.vertices) * block_rows * quantized * (shards > 1),
+        "merging": 5 * block_rows * quantized * (shards > 1)
+        + _bytes_to_merge(size, settings, shards) * block_rows / size.vertices,
         "smoothing": (3 * block_rows + 2 * _neighbours_elsewhere(size, blocks)) * quantized,
         "building a partition": partition_arcs * _BUILD_BYTES,
         "writing": partition_rows * floats * (2 + 2 * len(settings.orders))

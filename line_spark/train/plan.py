@@ -1,7 +1,7 @@
 """Choosing samples, the learning rate, shards, threads and rounds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from line_spark import thresholds
 from line_spark.config import Settings
@@ -60,6 +60,8 @@ def choose_effort(vertices: int, arcs: int, settings: Settings, restarted: int |
 
 
 def make_plan(size: GraphSize, settings: Settings, resources: Resources, effort: Effort) -> Plan:
+    if not resources.local:
+        settings = replace(settings, task_memory=settings.task_memory or resources.memory)
     samples, shards = effort.samples, _choose_shards(size, settings, resources, effort.samples)
     cores = (
         resources.cores // min(shards, resources.slots) if resources.local else resources.task_cpus
@@ -88,8 +90,7 @@ def gigabytes(count: float) -> str:
 
 def _choose_shards(size: GraphSize, settings: Settings, resources: Resources, samples: int) -> int:
     def budget(shards: int) -> int:
-        sharing = min(shards, resources.slots) if resources.local else 1
-        return settings.task_memory or resources.memory // sharing
+        return settings.task_memory or resources.memory // min(shards, resources.slots)
 
     def fits(shards: int) -> bool:
         return task_bytes(size, settings, shards) <= budget(shards)
