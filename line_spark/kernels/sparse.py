@@ -1,16 +1,18 @@
 """Small operations on adjacency lists and rows."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
-from line_spark.kernels.hashing import GOLDEN
+from line_spark.kernels.hashing import GOLDEN, mix
 from line_spark.kernels.jit import jit
 from line_spark.kernels.quantize import scale_of
 from line_spark.kernels.simd import prefetch
 
 SKETCH = 16  # min-hashes of a vertex's neighbours
+FILTER_BYTES = 64
 _AHEAD = 8
 
 
@@ -155,11 +157,26 @@ def add_weighted_rows(
         totals[owner] += total
 
 
+@register_jitable
+def filter_bit(own_key: Any, neighbour_key: Any) -> Any:
+    """A neighbour's bit in a vertex's Bloom filter; of uint64 arrays or, compiled, of two uint64."""
+    return mix(mix(own_key) ^ neighbour_key) & np.uint64(8 * FILTER_BYTES - 1)
+
+
 @jit
-def set_bits(rows: np.ndarray, bits: np.ndarray, out: np.ndarray) -> None:
-    """Set bit bits[i] of the row of bytes out[rows[i]]."""
-    for at in range(len(rows)):
-        out[rows[at], bits[at] >> 3] |= 1 << (bits[at] & 7)
+def add_to_filters(
+    indptr: np.ndarray,
+    own_keys: np.ndarray,
+    keys: np.ndarray,
+    chosen: np.ndarray,
+    filters: np.ndarray,
+) -> None:
+    """Add the chosen keys of each list to its Bloom filter (lists, FILTER_BYTES)."""
+    for owner in range(len(filters)):
+        for at in range(indptr[owner], indptr[owner + 1]):
+            if chosen[at]:
+                bit = np.intp(filter_bit(own_keys[owner], keys[at]))
+                filters[owner, bit >> 3] |= 1 << (bit & 7)
 
 
 @jit

@@ -5,12 +5,13 @@ of the edges, and each partition can score its own with no exchange.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from line_spark.kernels.hashing import hashed
 from line_spark.kernels.sparse import pair_keys
-from line_spark.preprocess.graph import PartitionLists, Vertices
+from line_spark.preprocess.graph import Adjacency, PartitionLists, Vertices
 from line_spark.store.figures import Auc
 
 _SAMPLED_EDGES, _LEAST_IN_A_PARTITION = 8_000, 200
@@ -28,7 +29,7 @@ class InnerEdges:
     sources: np.ndarray  # indexes in the partition
     targets: np.ndarray
     is_forward: np.ndarray  # each edge has two entries; this is the one to score
-    neighbour_hashes: np.ndarray  # for each vertex; equal for two with the same neighbours
+    segment: Adjacency
     sample_size: int
 
     @classmethod
@@ -44,9 +45,13 @@ class InnerEdges:
         else:  # from the end with fewer neighbours, so that like is compared with like
             ranks = pair_keys(vertices.counts, span)
             is_forward = ranks[sources] < ranks[targets]
-        hashes = segment.total(hashed(segment.neighbours) >> np.uint64(32))
         sample_size = max(_SAMPLED_EDGES // graph.partitions, _LEAST_IN_A_PARTITION)
-        return cls(entries, sources, targets, is_forward, hashes, sample_size)
+        return cls(entries, sources, targets, is_forward, segment, sample_size)
+
+    @cached_property
+    def neighbour_hashes(self) -> np.ndarray:
+        """For each vertex. They are equal for two with the same neighbours."""
+        return self.segment.total(hashed(self.segment.neighbours) >> np.uint64(32))
 
     def sample(self, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sources and targets of some of the eligible edges, in a random order."""

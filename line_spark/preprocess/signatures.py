@@ -6,14 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from line_spark.kernels.hashing import hashed
-from line_spark.kernels.sparse import SKETCH, add_to_hashes, set_bits
+from line_spark.kernels.sparse import (
+    FILTER_BYTES,
+    SKETCH,
+    add_to_filters,
+    add_to_hashes,
+    filter_bit,
+)
 from line_spark.preprocess.graph import Graph, PartitionLists, Vertices
 from line_spark.preprocess.lookup import Lookup
 from line_spark.preprocess.neighbours import send_to_neighbours, with_neighbours_values
 from line_spark.spark.shuffle import Inbox, Message, Shuffle
 from line_spark.store.tables import MODEL
-
-_FILTER_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,11 @@ def _send_keys(partition: int, graph: Graph) -> Iterator[Message]:
 def signatures_of(lists: PartitionLists, vertices: Vertices, keys: Inbox) -> Signatures:
     sums = np.zeros(len(vertices), np.uint64)
     minima = np.full((len(vertices), SKETCH), np.iinfo(np.uint64).max, np.uint64)
-    filters = np.zeros((len(vertices), _FILTER_BYTES), np.uint8)
+    filters = np.zeros((len(vertices), FILTER_BYTES), np.uint8)
     for segment, theirs in with_neighbours_values(lists, keys):
         add_to_hashes(segment.indptr, hashed(theirs), sums, minima)
         has_weight = (segment.outgoing > 0) | (segment.incoming > 0)
-        owners = segment.owners[has_weight]
-        set_bits(owners, _filter_bits(vertices.keys[owners], theirs[has_weight]), filters)
+        add_to_filters(segment.indptr, vertices.keys, theirs, has_weight, filters)
     sketches = (minima >> np.uint64(16)).astype(np.uint16)
     return Signatures(vertices.degrees, vertices.counts, sums.view(np.int64), sketches, filters)
 
@@ -53,7 +56,7 @@ def stored_signatures(stored: Lookup) -> Signatures:
     if "filter" in stored.version.columns(MODEL):
         filters = stored.column(MODEL, "filter", np.uint8)
     else:  # format 1: any edge of a known vertex may be an old one
-        filters = np.outer(stored.known, np.full(_FILTER_BYTES, 255, np.uint8))
+        filters = np.outer(stored.known, np.full(FILTER_BYTES, 255, np.uint8))
     return Signatures(
         degree=stored.column(MODEL, "degree"),
         count=stored.column(MODEL, "count"),
@@ -73,7 +76,7 @@ def may_hold(
     filters: np.ndarray, keys: np.ndarray, owners: np.ndarray, neighbour_keys: np.ndarray
 ) -> np.ndarray:
     """Whether the filter of each of these rows may hold a neighbour."""
-    bits = _filter_bits(keys[owners], neighbour_keys)
+    bits = filter_bit(keys[owners], neighbour_keys).astype(np.int32)
     return filters[owners, bits >> 3] >> (bits & 7) & 1 == 1
 
 
@@ -87,9 +90,5 @@ def are_new(
 def chances_to_tell(filters: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """How likely `are_new` is to recognise each of these edges, were it new."""
     ones_in_byte = np.unpackbits(np.arange(256, dtype=np.uint8)).reshape(256, 8).sum(1, np.uint8)
-    full = ones_in_byte[filters].sum(axis=1) / (8 * _FILTER_BYTES)
+    full = ones_in_byte[filters].sum(axis=1) / (8 * FILTER_BYTES)
     return 1 - full[one] * full[other]
-
-
-def _filter_bits(own_keys: np.ndarray, their_keys: np.ndarray) -> np.ndarray:
-    return (hashed(own_keys, their_keys) % np.uint64(8 * _FILTER_BYTES)).astype(np.int32)

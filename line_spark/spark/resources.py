@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
+BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 _UNKNOWN_MEMORY = 4 * 2**30
 _PARTITION_BYTES = 2**30  # about what work on one partition of the graph takes
 
@@ -48,6 +50,10 @@ def context_of(spark: "SparkSession") -> "SparkContext | None":
     with contextlib.suppress(PySparkException):
         return spark.sparkContext
     return None
+
+
+def limits_batch_bytes(spark: "SparkSession") -> bool:
+    return not spark.version.startswith("3.")
 
 
 def resources_of(spark: "SparkSession") -> Resources:

@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 from line_spark.errors import InputError, LineError
 from line_spark.fs import Location, is_denied
 from line_spark.spark.progress import Progress
-from line_spark.spark.resources import resources_of
+from line_spark.spark.resources import BATCH_BYTES, BATCH_ROWS, limits_batch_bytes, resources_of
 from line_spark.spark.tasks import TaskRunner
 
 NEEDS_JAVA = "Spark needs Java: install Java 17 or later (apt install openjdk-17-jre-headless)."
@@ -43,14 +43,15 @@ def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSessi
     spark = builder.config("spark.ui.showConsoleProgress", "false").getOrCreate()
     spark.sparkContext.setJobDescription(name)  # for the jobs that no stage describes
     resources = resources_of(spark)
+    tuning: dict[str, str] = {}
+    if limits_batch_bytes(spark):  # many short rows at a time, but few long ones
+        tuning |= {BATCH_ROWS: "100000", BATCH_BYTES: "4m"}
     if resources.local:  # where a shuffle is cheap, but each of its partitions is not
-        tuning = {
-            "spark.sql.shuffle.partitions": str(8 * resources.cores),
-            "spark.sql.execution.bypassPartialAggregation": "true",
-        }
-        for key, value in tuning.items():
-            if spark.conf.get(key, None) is None:
-                spark.conf.set(key, value)
+        tuning["spark.sql.shuffle.partitions"] = str(8 * resources.cores)
+        tuning["spark.sql.execution.bypassPartialAggregation"] = "true"
+    for key, value in tuning.items():
+        if spark.conf.get(key, None) is None:
+            spark.conf.set(key, value)
     return spark
 
 

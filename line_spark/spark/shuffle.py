@@ -18,11 +18,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-_HEADER = ("receiver", "input", "key", "sender", "serial", "piece")
+_HEADER = ("receiver", "input", "key", "sender", "serial", "part", "piece")
 SCHEMA = ", ".join(f"{name} int" for name in ("route", *_HEADER)) + ", data binary"
 _ROLL_CALL = -1  # the key of an empty message that tells a task which receivers are its own
-_PIECES_IN_A_BATCH = 1024
-_INBOX_BYTES_IN_MEMORY = 256 * 2**20
+_BYTES_IN_A_BATCH = 4 * 2**20
+_INBOX_BYTES_IN_MEMORY = 16 * 2**20
+
+Spans = list[tuple[int, int]]  # the start and the size of each piece, in the file of arrivals
 
 
 class Message(NamedTuple):
@@ -75,21 +77,31 @@ class Envelope:
 
     def roll_call(self) -> pa.RecordBatch:
         count = len(self.routes)
-        header = [np.arange(count), self.input, _ROLL_CALL, 0, 0, 0]
+        header = [np.arange(count), self.input, _ROLL_CALL, 0, 0, 0, 0]
         return _batch([self.routes, *header], pa.array([b""] * count, pa.binary()))
 
     def rows(self, sender: int, messages: Iterable[Message]) -> Iterator[pa.RecordBatch]:
         for serial, (receiver, record, key) in enumerate(messages):
-            content = pa.py_buffer(pickle.dumps(record, pickle.HIGHEST_PROTOCOL))
-            step = self.piece_bytes * _PIECES_IN_A_BATCH
-            for start in range(0, len(content), step):
-                size = min(step, len(content) - start)
-                ends = np.append(np.arange(0, size, self.piece_bytes), size).astype(np.int32)
-                buffers = [None, pa.py_buffer(ends), content.slice(start, size)]
-                pieces = pa.Array.from_buffers(pa.binary(), len(ends) - 1, buffers)
-                numbers = start // self.piece_bytes + np.arange(len(pieces))
-                header = [receiver, self.input, key, sender, serial, numbers]
-                yield _batch([self.routes[receiver], *header], pieces)
+            # The arrays stay out of the pickle, as parts of their own, and so are not copied.
+            arrays: list[pickle.PickleBuffer] = []
+            pickled = pickle.dumps(record, pickle.HIGHEST_PROTOCOL, buffer_callback=arrays.append)
+            for part, content in enumerate([pickled, *(array.raw() for array in arrays)]):
+                for first, pieces in self._pieces(pa.py_buffer(content)):
+                    numbers = first + np.arange(len(pieces))
+                    header = [receiver, self.input, key, sender, serial, part, numbers]
+                    yield _batch([self.routes[receiver], *header], pieces)
+
+    def _pieces(self, content: pa.Buffer) -> Iterator[tuple[int, pa.Array]]:
+        """A batch of pieces at a time, with the number of its first. No bytes make one empty piece."""
+        step = _BYTES_IN_A_BATCH // self.piece_bytes * self.piece_bytes
+        for start in range(0, max(1, len(content)), step):
+            size = min(step, len(content) - start)
+            ends = np.append(np.arange(0, max(1, size), self.piece_bytes), size).astype(np.int32)
+            buffers = [None, pa.py_buffer(ends), content.slice(start, size)]
+            yield (
+                start // self.piece_bytes,
+                pa.Array.from_buffers(pa.binary(), len(ends) - 1, buffers),
+            )
 
 
 def _batch(columns: list[Any], data: pa.Array) -> pa.RecordBatch:
@@ -98,19 +110,19 @@ def _batch(columns: list[Any], data: pa.Array) -> pa.RecordBatch:
 
 
 class Arrivals:
-    """All that a task has been sent. Beyond a few hundred megabytes, it waits on the local disk."""
+    """All that a task has been sent. Beyond a few megabytes, it waits on the local disk."""
 
     def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
         folder = os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0] or None
         self._file = tempfile.SpooledTemporaryFile(_INBOX_BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
         self._lock = threading.Lock()
         pieces = [piece for batch in batches for piece in self._spool(batch)]
-        messages = defaultdict(list)
-        for *header, _, start, size in sorted(pieces):
-            messages[tuple(header)].append((start, size))
+        messages: dict[tuple[int, ...], dict[int, Spans]] = defaultdict(lambda: defaultdict(list))
+        for *header, part, _, start, size in sorted(pieces):
+            messages[tuple(header)][part].append((start, size))
         self.inboxes: dict[int, dict[int, Inbox]] = defaultdict(lambda: defaultdict(Inbox))
-        for (receiver, input_, key, _, _), spans in messages.items():
-            self.inboxes[receiver][input_].add(key, partial(self._load, spans))
+        for (receiver, input_, key, _, _), parts in messages.items():
+            self.inboxes[receiver][input_].add(key, partial(self._load, list(parts.values())))
 
     def close(self) -> None:
         self._file.close()
@@ -126,15 +138,19 @@ class Arrivals:
         header = [batch.column(name).to_pylist() for name in _HEADER]
         return zip(*header, starts.tolist(), np.diff(ends).tolist(), strict=True)
 
-    def _load(self, spans: list[tuple[int, int]]) -> Any:
-        content = memoryview(np.empty(sum(size for _, size in spans), np.uint8))  # type: ignore[arg-type]
+    def _load(self, parts: list[Spans]) -> Any:
+        pickled, *arrays = map(self._join, parts)
+        return pickle.loads(pickled, buffers=arrays)
+
+    def _join(self, spans: Spans) -> memoryview:
+        content = np.empty(sum(size for _, size in spans), np.uint8).data
         done = 0
         with self._lock:
             for start, size in spans:
                 self._file.seek(start)
                 content[done : done + size] = self._file.read(size)
                 done += size
-        return pickle.loads(content)
+        return content
 
 
 def routes_to(partitions: int) -> np.ndarray:

@@ -14,7 +14,13 @@ import pyarrow as pa
 from line_spark.errors import DivergedError, InputError, LineError
 from line_spark.fs import Location, parallel_map
 from line_spark.spark.progress import Progress
-from line_spark.spark.resources import Resources, setting
+from line_spark.spark.resources import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    Resources,
+    limits_batch_bytes,
+    setting,
+)
 from line_spark.spark.shuffle import SCHEMA, Arrivals, Envelope, Inbox, Shuffle, routes_to
 
 if TYPE_CHECKING:
@@ -23,7 +29,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 Batches = Iterator[pa.RecordBatch]
 _KNOWN_CAUSE = re.compile(r"^(?:line_spark\.[\w.]+Error|OSError): (.*)$", re.MULTILINE)
-_BATCH_BYTES = 160 * 2**20  # Spark 3.5 limits a batch by its rows alone, so rows must be small
+_LARGEST_BATCH = 160 * 2**20
 
 
 @dataclass(frozen=True)
@@ -85,10 +91,7 @@ class TaskRunner:
             most = self.resources.cores if self.resources.local else tasks
             return self.spark.range(count, numPartitions=min(tasks, most)), calls
         routes = routes_to(tasks)[np.arange(count) // self.threads]
-        batch_rows = int(
-            setting(self.spark, "spark.sql.execution.arrow.maxRecordsPerBatch", "10000")
-        )
-        piece_bytes = int(np.clip(_BATCH_BYTES // max(1, batch_rows), 2**10, 2**14))
+        piece_bytes = _piece_bytes(self.spark)
         sent = [
             self._map_outputs(shuffle, Envelope(place, routes, piece_bytes))
             for place, shuffle in remote.items()
@@ -147,6 +150,14 @@ class _Calls:
             for place, argument in enumerate(self.arguments)
         ]
         return self.function(index, *arguments)
+
+
+def _piece_bytes(spark: "SparkSession") -> int:
+    """Where Spark limits a batch by its rows alone, as 3.5 does, the rows must be small."""
+    if limits_batch_bytes(spark) and setting(spark, BATCH_BYTES, ""):
+        return 2**18
+    batch_rows = int(setting(spark, BATCH_ROWS, "10000"))
+    return int(np.clip(_LARGEST_BATCH // max(1, batch_rows), 2**10, 2**14))
 
 
 def _fits_one_task(shuffle: Shuffle) -> bool:

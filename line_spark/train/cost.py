@@ -86,7 +86,7 @@ def task_bytes(size: GraphSize, settings: Settings, shards: int) -> int:
         + shared * (quantized + _ALIAS_BYTES)
         + arcs * _ALIAS_BYTES,
         "building a shard": arcs * _BUILD_BYTES,
-        "merging": 5 * block_rows * quantized * (shards > 1)
+        "merging": 7 * block_rows * quantized * (shards > 1)
         + _bytes_to_merge(size, settings, shards) * block_rows / size.vertices,
         "smoothing": (3 * block_rows + 2 * _neighbours_elsewhere(size, blocks)) * quantized,
         "building a partition": partition_arcs * _BUILD_BYTES,

@@ -93,6 +93,9 @@ def _send_to_shards(
             weights=weights.sampling_weights(owners, outgoing[entries]),
             sides=sides[owners] if objective.graph.two_sided else None,
         )
+        if sharding.count == 1:  # spare the sort and the copy
+            yield Message(0, arcs, _ARCS)
+            continue
         for shard, positions in group_by(sharding.shard_of(arcs.sources, arcs.targets)):
             yield Message(shard, take(arcs, positions), _ARCS)
     for shard, negatives in negatives_by_shard(weights, sides, sharding, plan.global_negatives):
