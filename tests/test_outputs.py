@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from line_spark.cli import jobs
+from line_spark.fs import Location
+from line_spark.store.outputs import require_place_for_store
 from tests.helpers import files_in, write_files
 
 
@@ -60,6 +62,17 @@ def test_refusals_change_nothing(cli, here, command, message):
     before = files_in(here)
     assert message in cli(*command.split(), expect=2)
     assert files_in(here) == before
+
+
+def test_a_store_may_be_named_embeddings_where_its_parent_folder_cannot_be_read(
+    monkeypatch, tmp_path
+):
+    def denied(file):
+        raise OSError(f"AWS Error ACCESS_DENIED during HeadObject operation on {file}")
+
+    monkeypatch.setattr(Location, "reader", denied)
+    require_place_for_store(Location.of(tmp_path / "embeddings"), None, [])
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_table_that_was_trained_on_is_an_input_too(cli, clubs):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from line_spark.errors import InputError
-from line_spark.fs import Location
+from line_spark.fs import Location, is_denied
 from line_spark.store.blocklist import FORGOTTEN
 from line_spark.store.catalog import LATEST, Store
 from line_spark.store.lease import RUNS, WORK
@@ -74,11 +74,20 @@ def require_apart(
                 raise InputError(f"Writing {output} would change the input {source}.")
     output = Location.of(output.canonical) if output.is_local else output
     for place in (output, *output.ancestors()):
-        version = Version(place.parent)
-        in_version = place.name in (EMBEDDINGS, MODEL) or version.owns(place)
-        in_store = place.name in (LATEST, RUNS, WORK, PRUNED, FORGOTTEN) and not may_hold_them
-        if (in_version and version.is_complete) or (in_store and _has_latest(place.parent)):
+        if _is_part_of_a_store(place, may_be_work=may_hold_them):
             raise InputError(f"{place} is part of a store. Choose another place.")
+
+
+def _is_part_of_a_store(place: Location, may_be_work: bool) -> bool:
+    version = Version(place.parent)
+    in_version = place.name in (EMBEDDINGS, MODEL) or version.owns(place)
+    in_store = place.name in (LATEST, RUNS, WORK, PRUNED, FORGOTTEN) and not may_be_work
+    try:
+        return (in_version and version.is_complete) or (in_store and _has_latest(place.parent))
+    except OSError as error:
+        if is_denied(error):  # as above a granted prefix, such as lake/graph/embeddings
+            return False
+        raise
 
 
 def _require_overwrite(output: Location, overwrite: bool | None) -> None:
