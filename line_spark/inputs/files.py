@@ -3,25 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeVar
 from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
 from line_spark.errors import InputError
-from line_spark.fs import literal
+from line_spark.fs import literal, parallel_map
 from line_spark.inputs.columns import resolved
 from line_spark.inputs.lakes import MARKERS, bare_files_error, folders_above
 
-_REQUESTS_AT_ONCE = 8
+REQUESTS_AT_ONCE = 8
 _SUMMARIES = ("/_metadata", "/_common_metadata")  # Parquet's, which Spark lists too
 _DENIED = ("AccessDenied", "AccessControlException", "Permission denied", "403 Forbidden")
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class Files:
         folders = {folder for folder in folders if not _is_partition(folder)}
         folders.update(*map(folders_above, self.names[:1] + self.names[-1:]))
         roots = sorted(folders)
-        found = in_parallel(lambda root: self._lake_at(literal(root)), roots)
+        found = parallel_map(lambda root: self._lake_at(literal(root)), roots, REQUESTS_AT_ONCE)
         tables = [(lake, root) for lake, root in zip(found, roots, strict=True) if lake]
         if (tables or not self.names) and (lake := self._lake_at(literal(self.path))):
             return lake
@@ -90,11 +86,6 @@ class Files:
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:
     return reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
-
-
-def in_parallel(action: Callable[[str], Result], names: Sequence[str]) -> list[Result]:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return [*pool.map(action, names)]
 
 
 def _is_partition(folder: str) -> bool:

@@ -15,9 +15,9 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import IntegralType, NumericType, StructField, StructType
 
 from line_spark.errors import InputError
-from line_spark.fs import Location
+from line_spark.fs import Location, parallel_map
 from line_spark.inputs.columns import column, find, is_users_fault, missing_column_error, resolved
-from line_spark.inputs.files import Files, in_parallel, literal, union
+from line_spark.inputs.files import REQUESTS_AT_ONCE, Files, literal, union
 from line_spark.log import log
 
 
@@ -70,7 +70,7 @@ def _read_by_schema(files: Files, ids: Sequence[str]) -> DataFrame:
                 raise
             return None
 
-    schemas = in_parallel(schema_if_sound, files.names)
+    schemas = parallel_map(schema_if_sound, files.names, REQUESTS_AT_ONCE)
     # A damaged file fails when it is read, so only if --where selects it.
     usual = next(filter(None, schemas), None) or _schema_of(files.spark, files.names[0])
     groups = defaultdict(list)
