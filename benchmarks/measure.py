@@ -1,4 +1,4 @@
-"""Running a command while watching its time and memory."""
+"""Running a command while watching its time, memory and writes."""
 
 import contextlib
 import os
@@ -17,7 +17,13 @@ class Measured:
     peak_bytes: int = 0  # of all its processes together
     python_bytes: int = 0  # of its Python processes together
     largest_python_bytes: int = 0
+    written: dict[int, int] = field(default_factory=dict)  # bytes, by process id
     lines: list[tuple[float, str]] = field(default_factory=list)  # output, with when it came
+
+    @property
+    def written_bytes(self) -> int:
+        """To any file: the store, the work folder and Spark's shuffle."""
+        return sum(self.written.values())
 
     @property
     def output(self) -> str:
@@ -31,7 +37,7 @@ def measure(command: Sequence[object]) -> Measured:
     with subprocess.Popen(
         [*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env
     ) as process:
-        watcher = threading.Thread(target=_watch_memory, args=(process, result))
+        watcher = threading.Thread(target=_watch, args=(process, result))
         watcher.start()
         result.lines = [(time.perf_counter() - started, line) for line in process.stdout or []]
     result.seconds = time.perf_counter() - started
@@ -41,14 +47,13 @@ def measure(command: Sequence[object]) -> Measured:
     return result
 
 
-def _watch_memory(process: subprocess.Popen, result: Measured) -> None:
+def _watch(process: subprocess.Popen, result: Measured) -> None:
     root = psutil.Process(process.pid)
     while process.returncode is None:
         with contextlib.suppress(psutil.Error):
-            sizes = [
-                (each.name(), each.memory_info().rss)
-                for each in [root, *root.children(recursive=True)]
-            ]
+            processes = [root, *root.children(recursive=True)]
+            sizes = [(each.name(), each.memory_info().rss) for each in processes]
+            result.written |= {each.pid: each.io_counters().write_bytes for each in processes}
             pythons = [size for name, size in sizes if name.startswith("python")]
             result.peak_bytes = max(result.peak_bytes, sum(size for _, size in sizes))
             result.python_bytes = max(result.python_bytes, sum(pythons))

@@ -22,7 +22,8 @@ from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.holdout import hold_out
 from line_spark.preprocess.prepare import GraphStats, prepare_graph
 from line_spark.preprocess.source import Source, open_source
-from line_spark.spark.session import require_shared, task_runner
+from line_spark.spark.session import task_runner
+from line_spark.spark.storage import measure_storage, require_shared
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store import blocklist, gate, publishing
 from line_spark.store.catalog import Store
@@ -34,7 +35,7 @@ from line_spark.store.transform import save_transforms
 from line_spark.store.version import Version
 from line_spark.train import checkpoint
 from line_spark.train.cost import GraphSize
-from line_spark.train.fit import TrainedOrder, TrainingInput, train_order
+from line_spark.train.fit import TrainedOrder, TrainingInput, train_order, with_clusters
 from line_spark.train.plan import Plan, choose_effort, make_plan
 from line_spark.train.warm_start import require_compatible
 
@@ -60,6 +61,7 @@ def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = Non
         if not manifest:
             prepared = _prepare(job, graph, stats)
             prepared = replace(prepared, plan=checkpoint.resume(job.run, prepared.plan))
+            prepared = with_clusters(job.tasks, job.run, prepared)
             trained = [
                 train_order(job.tasks, job.run, prepared, settings, order)
                 for order in settings.orders
@@ -85,7 +87,7 @@ def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
         stats.totals.vertices, graph.arcs, settings, diff.restarted if diff else None
     )
     size = GraphSize(stats.totals.vertices, densified.arcs, graph.partitions, stats.degrees)
-    plan = make_plan(size, settings, tasks.resources, effort)
+    plan = make_plan(size, settings, tasks.resources, effort, lambda: measure_storage(tasks))
     return TrainingInput(graph, kept, densified, rule.below if rule else 0, diff, plan)
 
 
@@ -99,7 +101,7 @@ def _postprocess(job: _Job, prepared: TrainingInput, trained: TrainedOrder) -> O
         )
         transform = choose_transform(job.settings, order, diagnostics, job.draft.parent)
         embedding = OrderEmbedding(graph, trained, diagnostics, transform)
-        embedding = smooth(tasks, embedding, prepared.plan.threads)
+        embedding = smooth(tasks, embedding, prepared.plan, is_refresh=bool(prepared.diff))
         return align(tasks, embedding, prepared.diff) if prepared.diff else embedding
 
 
@@ -143,9 +145,8 @@ def _write(
     embeddings: list[OrderEmbedding],
 ) -> Manifest:
     version, progress = job.draft.version, job.tasks.progress
-    output = Output(
-        job.draft, job.run.name, stats.id_type, replace(job.settings, edges=source.address)
-    )
+    settings = replace(job.settings, edges=source.address)
+    output = Output(job.draft, job.run.name, stats.id_type, settings, prepared.clusters)
     with progress.stage("write"):
         publishing.start_writing(job.run, version)
         regions = write_tables(job.tasks, prepared.without_held_out, embeddings, output)

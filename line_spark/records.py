@@ -13,6 +13,9 @@ Record = TypeVar("Record")
 
 
 def fields_of(record: Any) -> dict[str, Any]:
+    """Of a dataclass, or of a NamedTuple, which is the kind of record that numba takes."""
+    if isinstance(record, tuple):
+        return record._asdict()  # type: ignore[attr-defined]
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 

@@ -12,15 +12,9 @@ PARTITION_ENTRIES = 3_000_000  # an edge is one entry in each end's list
 # A vertex in more pairs than this has its list cut into segments, so that no task holds it whole.
 HUB_PAIRS = 2**20
 
-# Up to this many vertices, every shard holds every vertex as a negative. That is more accurate,
-# but above it the rows would fill a shard's memory, so each draws from its own targets.
-GLOBAL_NEGATIVES_VERTICES = 2**17
-
-# Up to this many vertices a merge is cheap, so even a few shards are merged often.
-CHEAP_MERGE_VERTICES = 2**17
-
-# Up to this many vertices, `--densify auto` adds many arcs. Above it, they cost memory and exchange.
-GENEROUS_DENSIFY_VERTICES = 2**17
+# Up to this many vertices, every shard holds every vertex as a negative. Above it, each draws from
+# its own targets, which are by then enough to stand for the graph.
+GLOBAL_NEGATIVES_VERTICES = 2**14
 
 # A shard with more rows than this is out of the processor's cache. It reuses rows from one sample
 # to the next, which costs a little accuracy and buys much speed.

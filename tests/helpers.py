@@ -16,6 +16,9 @@ from line_spark.pipeline import train
 from line_spark.preprocess import vertex_index
 from line_spark.preprocess.prepare import prepare_graph
 from line_spark.preprocess.validate import validated_rows
+from line_spark.spark.resources import Resources
+from line_spark.train.cost import GraphSize
+from line_spark.train.plan import choose_effort, make_plan
 
 ROOT = Path(__file__).parent.parent
 JOB = ROOT / "jobs" / "train_line.py"
@@ -35,7 +38,7 @@ def lower_thresholds(monkeypatch, partition_vertices, hub_pairs=300):
     monkeypatch.setattr(thresholds, "PARTITION_VERTICES", partition_vertices)
     monkeypatch.setattr(thresholds, "BLOCK_BYTES", 1)
     monkeypatch.setattr(thresholds, "HUB_PAIRS", hub_pairs)
-    for name in ("GLOBAL_NEGATIVES_VERTICES", "CHEAP_MERGE_VERTICES", "CACHED_ROWS"):
+    for name in ("GLOBAL_NEGATIVES_VERTICES", "CACHED_ROWS"):
         monkeypatch.setattr(thresholds, name, 0)
     monkeypatch.setattr(vertex_index, "_BUCKET_IDS", 3 * partition_vertices)
 
@@ -44,6 +47,19 @@ def graph_of(tasks, table, blocked=None, **options):
     settings = Settings.parse(options)
     rows = with_typed_ids(frame(tasks.spark, table), settings)
     return prepare_graph(tasks, rows, settings, blocked)[0]
+
+
+MACHINE = Resources(True, 2, 1, 2**34)
+
+
+def plan_for(vertices, degree=10, resources=MACHINE, restarted=None, storage=None, **options):
+    """The plan for a regular graph. With no `storage`, it must not need to measure that."""
+    arcs, settings = vertices * degree, Settings.parse(options)
+    size = GraphSize(
+        vertices, arcs, 1 + max(vertices // 2**18, arcs // 3_000_000), {degree: vertices}
+    )
+    effort = choose_effort(vertices, arcs, settings, restarted)
+    return make_plan(size, settings, resources, effort, lambda: float(storage))
 
 
 def vertex_column(graph, name):

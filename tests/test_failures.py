@@ -120,7 +120,7 @@ def test_a_lost_work_file_is_retried_and_keeps_the_checkpoint(
     rounds = []
     monkeypatch.setattr(checkpoint, "save", lambda run, order, state: rounds.append(state.rounds))
     fit(spark, GRAPH, store, **OPTIONS)
-    assert rounds == [3, 4, 5, 5], "the last is the gathered model"
+    assert rounds == [3, 4, 5]
     assert_finished(store, unbroken)
 
 

@@ -140,12 +140,8 @@ def test_auto_densifies_sparse_graphs_and_large_ones_less():
         rule = choose_rule(Settings(), Totals(vertices, vertices * mean_degree // 2, 1), None)
         return rule and rule.below
 
-    assert [below(10**4, 5), below(10**4, 9), below(10**7, 2), below(10**7, 5)] == [
-        32,
-        None,
-        8,
-        None,
-    ]
+    assert [below(10**4, 7), below(10**4, 9)] == [32, None]
+    assert [below(2**power, 3) for power in range(15, 19)] == [32, 16, 8, None]
 
 
 def test_no_segment_holds_a_hubs_whole_list(tasks, monkeypatch):

@@ -1,20 +1,27 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from line_spark.demo import planted
-from line_spark.kernels import schedule, sgd
-from line_spark.kernels.alias import build_alias, draw
+from line_spark.kernels import alias, schedule, sgd
+from line_spark.kernels.alias import build_alias
 from line_spark.kernels.average import apply_deltas
 from line_spark.kernels.hashing import fill_uniform, stream
-from line_spark.kernels.quantize import dequantize, empty_quantized, quantize
-from line_spark.kernels.sampling import Draws, build_samplers, copies_of_hot_row
-from line_spark.kernels.simd import aligned_zeros, padded
+from line_spark.kernels.jit import jit
+from line_spark.kernels.quantize import as_floats, as_halves, dequantize, empty_quantized, quantize
+from line_spark.kernels.sampling import Draws, build_sampler
+from line_spark.kernels.simd import aligned_zeros, bits, padded
 from line_spark.kernels.sparse import compact
 from line_spark.kernels.threads import Neighbours
-from line_spark.kernels.trainer import RoundSpec, split, train
-from tests.helpers import purity
+from line_spark.kernels.trainer import RoundSpec, empty_model, split, train
+from tests.helpers import purity, run
+
+# The product calls these from its one compiled loop.
+sgd_steps, draw, fill = map(jit, (sgd.sgd_steps, alias.draw, schedule.fill))
 
 
 def sigmoid(x):
@@ -25,8 +32,10 @@ def take_steps(model, pairs, negatives, rate, decay=0.0, frozen=False):
     width, k = model.shape[1], negatives.shape[1]
     step = sgd.Step(*np.float32([rate, not frozen, decay]), 32)
     nothing_masked = np.zeros((0, k), bool)
-    arrays = pairs.astype(np.uint32), negatives.astype(np.uint32), nothing_masked
-    return sgd.sgd_steps(model, *arrays, step, sgd.scratch_for(width, k), sgd.shape_for(width, k))
+    words = (pairs[:, 0] | pairs[:, 1] << 32), negatives.ravel() << 32
+    arrays = *(each.astype(np.uint64) for each in words), nothing_masked
+    rows = bits(model) if model.dtype == np.float16 else model
+    return sgd_steps(rows, *arrays, step, sgd.scratch_for(width, k), sgd.shape_for(width, k))
 
 
 def slow_take_steps(model, pairs, negatives, rate, decay):
@@ -42,10 +51,13 @@ def slow_take_steps(model, pairs, negatives, rate, decay):
         model += rate * pushes
 
 
-@pytest.mark.parametrize(("dim", "k"), [(1, 1), (16, 5), (100, 7), (300, 20)])
-def test_kernel_matches_slow_version(dim, k):
+@pytest.mark.parametrize(
+    ("dim", "k", "kind", "error"),
+    [(1, 1, "f4", 1e-4), (16, 5, "f4", 1e-4), (100, 7, "f2", 3e-3), (300, 20, "f4", 1e-4)],
+)
+def test_kernel_matches_slow_version(dim, k, kind, error):
     random = np.random.default_rng(dim)
-    model = aligned_zeros(90, padded(dim))
+    model = aligned_zeros(90, padded(dim), kind)
     model[:, :dim] = random.normal(0, dim**-0.25, (90, dim))
     pairs, negatives = (
         random.integers(0, 30, (101, 2)) + np.array([0, 30]),
@@ -54,13 +66,13 @@ def test_kernel_matches_slow_version(dim, k):
     expected = model.astype(float)
     slow_take_steps(expected, pairs, negatives, 0.05, 0.1)
     take_steps(model, pairs, negatives, 0.05, 0.1)
-    np.testing.assert_allclose(model, expected, atol=1e-4)
+    np.testing.assert_allclose(model, expected, atol=error)
     assert not model[:, dim:].any()
 
 
 def test_processors_with_narrow_registers_get_the_same_result(monkeypatch):
     random, results = np.random.default_rng(0), []
-    start = random.normal(0, 0.3, (50, 128)).astype(np.float32)
+    start = random.normal(0, 0.3, (50, 128)).astype(np.float16)
     pairs, negatives = random.integers(0, 50, (100, 2)), random.integers(0, 50, (4, 5))
     for wide in (True, False):
         monkeypatch.setattr(sgd, "has_wide_registers", lambda wide=wide: wide)
@@ -94,8 +106,9 @@ def test_frozen_targets_stay():
 @pytest.mark.parametrize("run", [1, 64])
 def test_alias_draws_follow_the_weights(run):
     weights = np.random.default_rng(0).lognormal(0, 1.5, 500)
-    drawn = np.empty((2_000_000, 2), np.uint32)
-    draw(build_alias(np.arange(500), np.arange(500) + 7, weights), stream(1), run, drawn)
+    words = np.empty(2_000_000, np.uint64)
+    draw(build_alias(np.arange(500), np.arange(500) + 7, weights), stream(1), run, words)
+    drawn = words.view(np.uint32).reshape(-1, 2)
     assert (drawn[:, 1] == drawn[:, 0] + 7).all()
     counts = np.bincount(drawn[:, 0], minlength=500)
     expected = weights / weights.sum() * len(drawn)
@@ -115,36 +128,47 @@ def test_alias_table_holds_exactly_the_weights(weights):
 
 @pytest.mark.parametrize("threads", [2, 3, 8])
 def test_no_two_threads_share_a_row_in_a_step(threads):
-    pairs = np.random.default_rng(0).integers(0, 300, (20_000, 2)).astype(np.uint32)
-    out = np.empty_like(pairs)
-    indptr = schedule.sort_into_strata(pairs, schedule.strata_by_blocks(threads), stream(5), out)
-    assert sorted(map(tuple, out)) == sorted(map(tuple, pairs))
-    strata = np.split(out, indptr[1:-1])
+    table = build_alias(*np.random.default_rng(0).integers(0, 300, (2, 5000)), np.ones(5000))
+    buffer, what = (
+        schedule.sample_buffer(threads, 20_000),
+        schedule.Draw(0, 20_000, 1, stream(4), stream(5)),
+    )
+    fill(buffer, table, schedule.tournament(threads).strata, what)
+    assert sorted(buffer.by_stratum[0]) == sorted(buffer.drawn[0])
+    strata = np.split(buffer.by_stratum[0].view(np.uint32).reshape(-1, 2), buffer.indptr[0, 1:-2])
     for step in range(2 * threads - 1):
         rows = [np.unique(strata[step * threads + thread]) for thread in range(threads)]
         assert len(np.unique(np.concatenate(rows))) == sum(map(len, rows))
 
 
 def test_merge_averages_agreement_and_sums_the_rest():
-    fine = quantize(np.zeros((3, 4), np.float32), np.int16)
+    rows = np.zeros((3, 4), np.float16)
     changes = np.float32([[1, 0, 0, 0], [1, 0, 0, 0], [0, 0, 3, 0], [1, 0, 0, 0], [0, 1, 0, 0]])
     deltas, row_of = quantize(changes), np.int32([0, 1, 2, 0, 1])
     coarse = empty_quantized(3, 4)
-    apply_deltas(fine, deltas, row_of, np.array([0, 3, 5]), coarse)
-    rows = dequantize(fine)
+    apply_deltas(bits(rows), deltas, row_of, np.array([0, 3, 5]), coarse)
     np.testing.assert_allclose(rows, [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 3, 0]], atol=0.02)
     np.testing.assert_allclose(dequantize(coarse), rows, atol=0.02)
 
 
-@given(st.floats(1e-12, 1e12), st.sampled_from([np.int8, np.int16]))
-def test_quantized_rows_keep_their_digits_at_any_scale(scale, kind):
+@given(st.floats(1e-12, 1e12))
+def test_quantized_rows_keep_their_digits_at_any_scale(scale):
     rows = (np.random.default_rng(0).normal(0, scale, (5, 33))).astype(np.float32)
-    back = dequantize(quantize(rows, kind))
-    assert np.abs(back - rows).max() <= 1.01 * np.abs(rows).max() / np.iinfo(kind).max
+    back = dequantize(quantize(rows))
+    assert np.abs(back - rows).max() <= 1.01 * np.abs(rows).max() / 127
+
+
+def test_float16_conversions_are_numpys():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 32)
+    np.testing.assert_array_equal(as_floats(halves, 1, 2), halves[1::2].astype(np.float32))
+    rows = np.random.default_rng(0).lognormal(-8, 4, (500, 33)).astype(np.float32)
+    rows[0, :7] = [np.nan, -np.inf, 65_519, 65_520, -1 - 2**-11, 1 + 3 * 2**-11, 3 * 2**-25]
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(as_halves(rows), rows.astype(np.float16))
 
 
 def test_quantized_rows_do_not_hide_a_diverged_row():
-    back = dequantize(quantize(np.float32([[1, np.nan], [np.inf, 1], [1, 0]]), np.int16))
+    back = dequantize(quantize(np.float32([[1, np.nan], [np.inf, 1], [1, 0]])))
     assert np.isnan(back).all(axis=1).tolist() == [True, True, False]
 
 
@@ -164,27 +188,24 @@ def trained(sources, targets, rows, threads, neighbours=None, samples=2_000_000)
     draws = Draws(
         sources, targets, np.ones(len(sources)), everyone, np.bincount(targets)[everyone] ** 0.75
     )
-    samplers, hot = build_samplers([draws], rows, threads)
-    model = aligned_zeros(rows + len(hot) * copies_of_hot_row(threads), 16)
-    fill_uniform(model, np.arange(rows), 16, stream(1))
-    train(
-        model,
-        samplers,
-        hot,
-        RoundSpec(samples, (0, 1), 0.025, 5, (1,), threads=threads),
-        neighbours,
-    )
-    return model[:rows], hot
+    sampler = build_sampler([draws], rows, threads)
+    model = empty_model(sampler, 16)
+    fill_uniform(bits(model), np.arange(rows), 16, stream(1))
+    train(model, sampler, RoundSpec(samples, (0, 1), 0.025, 5, (1,)), neighbours)
+    return as_floats(model[:rows]), sampler.hot
 
 
 @pytest.mark.parametrize("offset", [0, 1200], ids=["first order", "second order"])
-def test_eight_threads_are_reproducible_and_as_good_as_one(offset):
+def test_eight_threads_are_reproducible_and_as_good_as_one(offset, monkeypatch):
     edges = planted(1200, 9000, 6, mixing=0.3).to_numpy()
     edges[::10, 1] = 0  # a hub
     sources, targets = np.concatenate([edges, edges[:, ::-1]]).T
-    (one, _), (eight, hot), (again, _) = (
-        trained(sources, targets + offset, 1200 + offset, n) for n in (1, 8, 8)
-    )
+
+    def on(threads, cores):
+        monkeypatch.setattr(os, "cpu_count", lambda: cores)
+        return trained(sources, targets + offset, 1200 + offset, threads)
+
+    (one, _), (eight, hot), (again, _) = on(1, cores=1), on(8, cores=8), on(8, cores=1)
     assert 0 in hot
     np.testing.assert_array_equal(eight, again)
     groups = np.arange(1200) % 6
@@ -197,3 +218,13 @@ def test_masking_neighbours_on_a_complete_graph_leaves_no_negative():
     free, _ = trained(sources, targets + 5, 10, 2, samples=50_000)
     masked, _ = trained(sources, targets + 5, 10, 2, known, samples=50_000)
     assert (free[:5] @ free[5:].T).max() < 0 < 3 < (masked[:5] @ masked[5:].T).min()
+
+
+def test_a_processor_with_no_float16_instructions_trains_too():
+    code = """
+from tests.test_kernels import np, test_float16_conversions_are_numpys, trained
+test_float16_conversions_are_numpys()
+rows, _ = trained(np.arange(8), np.arange(8) + 8, 16, 1, samples=50_000)
+assert ((rows[:8] @ rows[8:].T).argmax(axis=1) == np.arange(8)).all()
+"""
+    run(sys.executable, "-c", code, env={"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""})

@@ -27,6 +27,12 @@ def test_train_refresh_infer_and_recommend(spark, cli, tmp_path, monkeypatch, ki
     warm = fit(spark, None, store, edges=edges, samples="400K", **options)
     assert (cold.version.parts, warm.version.manifest.parent) == (3, cold.version.name)
     assert warm.version.manifest.gate.drift < 0.05
+    rows = warm.rows(cold.ids[cold.sides == 0])
+    clusters = (
+        warm.column("cluster", "model")[rows],
+        cold.column("cluster", "model")[cold.sides == 0],
+    )
+    assert np.equal(*clusters).mean() > 0.95 and len(np.unique(clusters[0])) > 48
     sources = warm.sides == 0
     groups, vectors = warm.ids[sources] % GROUPS, warm.vectors[sources]
     for half in np.hsplit(vectors, 2):
@@ -57,4 +63,4 @@ def test_cutting_hubs_into_segments_changes_no_signature(spark, tmp_path, monkey
     for name in ("degree", "count", "neighbours", "sketch"):
         assert whole.column(name, "model").tobytes() == cut.column(name, "model").tobytes()
     assert purity(cut.vectors, cut.ids % GROUPS) > 0.95
-    assert Embeddings.open(tmp_path / "cut").version.manifest.orders[1].smoothing_steps == 3
+    assert Embeddings.open(tmp_path / "cut").version.manifest.orders[1].smoothing_steps > 2

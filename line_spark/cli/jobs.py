@@ -75,7 +75,7 @@ def plan_command(arguments: argparse.Namespace) -> None:
         stats, chosen = plan(
             session_for(f"plan {settings.output}", settings.edges, settings.exclude_ids), settings
         )
-    cost = chosen.cost
+    cost, duration = chosen.cost, chosen.duration
     overhead = math.ceil(cost.task_bytes * 1.25 / 2**20)
     print(
         f"vertices          {stats.totals.vertices:,}\n"
@@ -88,6 +88,8 @@ def plan_command(arguments: argparse.Namespace) -> None:
         f"moved a round     {gigabytes(cost.written_bytes)} written, {gigabytes(cost.read_bytes)} read\n"
         f"work folder       {gigabytes(cost.work_bytes)}\n"
         f"requests          {cost.requests:,}, on an object store\n"
+        f"seconds           {duration.training:,.0f} training, {duration.exchange:,.0f} exchanging, "
+        f"{duration.sharding:,.0f} sharding, {duration.smoothing:,.0f} smoothing\n"
         f"spark-submit      --conf spark.executor.cores={chosen.threads} "
         f"--conf spark.task.cpus={chosen.threads} --conf spark.executor.memoryOverhead={overhead}m"
     )

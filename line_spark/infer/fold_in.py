@@ -5,20 +5,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from line_spark.kernels.quantize import dequantize_into, is_zero, quantize
-from line_spark.kernels.sampling import Draws, build_samplers
-from line_spark.kernels.simd import aligned_zeros, padded
+from line_spark.kernels.quantize import (
+    as_floats,
+    as_halves,
+    dequantize,
+    dequantize_into,
+    is_zero,
+    quantize,
+)
+from line_spark.kernels.sampling import Draws, build_sampler
+from line_spark.kernels.simd import bits
+from line_spark.kernels.smoothing import WeightedLists, smooth_rows
 from line_spark.kernels.sparse import unit
-from line_spark.kernels.trainer import RoundSpec, train
+from line_spark.kernels.trainer import RoundSpec, empty_model, train
 from line_spark.preprocess.graph import Adjacency
 from line_spark.preprocess.lookup import raw_columns, start_column
 from line_spark.records import fields_of
 from line_spark.store.manifest import StoredSettings
 from line_spark.store.tables import EMBEDDINGS, MODEL, as_matrix, sides_of
-from line_spark.store.transform import Transform, filled, smoothed, transforms_of
+from line_spark.store.transform import Transform, filled, smoothing_step, transforms_of
 from line_spark.store.version import Version
 from line_spark.train.negatives import negative_weight
-from line_spark.train.neighbour_means import means_of
+from line_spark.train.neighbour_means import means_of, weighted_lists
 
 _POOL = 4096  # negatives for each side
 _SAMPLES, _SAMPLES_A_NEIGHBOUR, _MOST_NEIGHBOURS = 100, 30, 300
@@ -31,7 +39,7 @@ class FrozenModel:
 
     settings: StoredSettings
     transforms: dict[int, Transform]
-    negatives: dict[str, np.ndarray]  # by raw column: (sides, _POOL, dim)
+    negatives: dict[str, np.ndarray]  # by raw column: (sides, _POOL, dim), as float16
 
     @classmethod
     def of(cls, version: Version) -> "FrozenModel":
@@ -46,7 +54,7 @@ class FrozenModel:
             [random.choice(len(p), _POOL, p=p / p.sum()) for p in sampling_weights]
         )
         pools = {
-            name: as_matrix(version.take(MODEL, 0, drawn, [name])[name]).reshape(
+            name: as_halves(as_matrix(version.take(MODEL, 0, drawn, [name])[name])).reshape(
                 len(sampling_weights), _POOL, -1
             )
             for name in names
@@ -91,28 +99,41 @@ def fold_in(
     if other new vertices will be fitted against these.
     """
     settings, fitted, by_order = frozen.settings, {}, []
-    published = means_of(lists, neighbours.degrees, neighbours.vector)
-    for position, order in enumerate(settings.orders):
+    weighted = weighted_lists(lists, lists.neighbours, neighbours.degrees)
+    published = np.hsplit(means_of(weighted, neighbours.vector), len(settings.orders))
+    for order, means in zip(settings.orders, published, strict=True):
         names = raw_columns(order)
         weights = (
             [lists.outgoing + lists.incoming] if order == 1 else [lists.outgoing, lists.incoming]
         )
         for table, name in enumerate(names[: 1 + contexts]):
             like = neighbours.column(start_column(order, table, settings.bipartite))
-            start = means_of(lists, neighbours.degrees, like)
+            start = means_of(weighted, like)
             against = names[-1 - table]
             fitted[name] = _fit(
                 frozen, lists, weights[table], sides, start, neighbours.column(against), against
             )
-        transform = frozen.transforms[order]
-        means = transform.rotated(
-            published[:, position * settings.dim : (position + 1) * settings.dim], back=True
-        )
-        rows = filled(transform.centred(fitted[names[0]], sides), means)
-        for _ in range(transform.smoothing):
-            rows = smoothed(rows, means)
-        by_order.append(unit(transform.rotated(rows)))
+        by_order.append(_published(frozen.transforms[order], fitted[names[0]], sides, means))
     return fitted | {"vector": np.hstack(by_order)}
+
+
+def _published(
+    transform: Transform, raw: np.ndarray, sides: np.ndarray, published_means: np.ndarray
+) -> np.ndarray:
+    """Smooth as training does, with the neighbours held still where they were published."""
+    means = transform.unpublished(published_means)
+    rows, count = filled(transform.centred(raw, sides), means), len(raw)
+    if transform.smoothing:
+        own_mean = WeightedLists(
+            np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count, np.float32)
+        )
+        known, moved = quantize(means), quantize(rows)
+        for _ in range(transform.smoothing):
+            smooth_rows(own_mean, known, moved.copy(), smoothing_step(raw.shape[1]), moved)
+        rows = dequantize(moved)
+    if transform.diffusion:  # nothing of a vertex's own row outlasts it
+        rows = transform.combined(rows, unit(means))
+    return transform.published(rows)
 
 
 def _fit(
@@ -133,10 +154,6 @@ def _fit(
     samples = (_SAMPLES + _SAMPLES_A_NEIGHBOUR * np.minimum(arcs, _MOST_NEIGHBOURS)) * (arcs > 0)
     sampling_weights = weights * (samples / np.where(totals > 0, totals, 1))[lists.owners]
     first_negative = count + len(targets)
-    model = aligned_zeros(first_negative + len(pools) * _POOL, padded(settings.dim))
-    model[:count, : settings.dim] = start
-    dequantize_into(targets, model[count:first_negative])
-    model[first_negative:, : settings.dim] = pools.reshape(-1, settings.dim)
     groups = []
     for side in np.unique(sides[arcs > 0]):
         mine = (sides[lists.owners] == side) & (weights > 0)
@@ -152,7 +169,11 @@ def _fit(
                 np.ones(_POOL),
             )
         )
-    samplers, hot = build_samplers(groups, len(model), threads=1)
+    sampler = build_sampler(groups, first_negative + len(pools) * _POOL, threads=1)
+    model = empty_model(sampler, settings.dim)
+    model[:count, : settings.dim] = as_halves(start)
+    dequantize_into(targets, bits(model[count:first_negative]))
+    model[first_negative:, : settings.dim] = pools.reshape(-1, settings.dim)
     rate = settings.learning_rate * _RATE_SHARE
     spec = RoundSpec(
         int(samples.sum()),
@@ -163,5 +184,5 @@ def _fit(
         settings.decay,
         frozen_targets=True,
     )
-    train(model, samplers, hot, spec)
-    return model[:count, : settings.dim] * (arcs > 0)[:, None]
+    train(model, sampler, spec)
+    return as_floats(model[:count])[:, : settings.dim] * (arcs > 0)[:, None]

@@ -19,7 +19,8 @@ from line_spark.postprocess.write import id_columns
 from line_spark.preprocess import exclusions
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.prepare import prepare_graph
-from line_spark.spark.session import require_shared, task_runner
+from line_spark.spark.session import task_runner
+from line_spark.spark.storage import require_shared
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store import blocklist
 from line_spark.store.catalog import Store

@@ -11,7 +11,7 @@ from line_spark.kernels.jit import jit
 from line_spark.kernels.simd import item, prefetch
 
 RECORD = 5
-_AHEAD = np.uint64(8)
+_RECORDS_AHEAD, _RUNS_AHEAD = 48, 8  # to prefetch
 _MULTIPLIER = np.uint64(6364136223846793005)
 _WAYS = 96
 _WORDS_IN_LINE = 16
@@ -52,20 +52,20 @@ def _pair_up(table: np.ndarray, sources: np.ndarray, targets: np.ndarray, mass: 
             light = heavy
 
 
-@jit
+@register_jitable
 def draw(table: np.ndarray, key: np.uint64, run: int, out: np.ndarray) -> None:
-    """Fill out (n, 2) with draws from the stream `key`.
+    """Fill `out` with draws from the stream `key`, each as source + (target << 32).
 
     Records are visited `run` at a time, from random starts. A run mostly has one source, whose row
     then stays in the cache; its draws are placed _WAYS apart so that they meet different negatives.
     """
     size = np.uint64(len(table))
-    counter = key
+    counter, distance = key, np.uint64(_RECORDS_AHEAD if run == 1 else _RUNS_AHEAD) * GOLDEN
     for first in range(0, len(out), run * _WAYS):
         for way in range(first, min(first + _WAYS, len(out))):
             counter += GOLDEN
             point = mix(counter)
-            ahead = np.intp(_scaled(mix(counter + _AHEAD * GOLDEN), size)) * RECORD
+            ahead = np.intp(_scaled(mix(counter + distance), size)) * RECORD
             for word in range(0, run * RECORD + _WORDS_IN_LINE - 1, _WORDS_IN_LINE):
                 prefetch(table, ahead + word)
             record, coin = int(np.intp(_scaled(point, size))), mix(point)
@@ -73,8 +73,8 @@ def draw(table: np.ndarray, key: np.uint64, run: int, out: np.ndarray) -> None:
                 coin = coin * _MULTIPLIER + GOLDEN
                 word = record * RECORD
                 word += 1 + 2 * (coin >> _HALF >= item(table, word))
-                out[np.uint64(at), 0] = item(table, word)
-                out[np.uint64(at), 1] = item(table, word + 1)
+                source, target = np.uint64(item(table, word)), np.uint64(item(table, word + 1))
+                out[np.uint64(at)] = source | target << _HALF
                 record = record + 1 if record + 1 < len(table) else 0
 
 

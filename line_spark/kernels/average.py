@@ -5,6 +5,7 @@ from numba.extending import register_jitable
 
 from line_spark.kernels.jit import jit
 from line_spark.kernels.quantize import quantize_row, scale_of
+from line_spark.kernels.simd import rounded_for, to_float
 
 _ROWS_AT_ONCE = 64  # so that their sums stay in the cache
 
@@ -22,14 +23,14 @@ def merge_factor(sum_of_squares: np.float32, square_of_sum: np.float32) -> np.fl
 def apply_deltas(
     rows: np.ndarray, deltas: np.ndarray, row_of: np.ndarray, indptr: np.ndarray, copies: np.ndarray
 ) -> None:
-    """Merge every replica's deltas into the int16 `rows`, and write those as int8 to `copies`.
+    """Merge every replica's deltas into the `bits` of `rows`, and quantize those to `copies`.
 
     Replica r sent deltas[indptr[r]:indptr[r + 1]], for the ascending rows row_of[the same].
     """
     dim = deltas.shape[1] - 1
     sums = np.empty((_ROWS_AT_ONCE, dim), np.float32)
     squares = np.empty(_ROWS_AT_ONCE, np.float32)
-    merged, next_delta = np.empty(dim, np.float32), indptr[:-1].copy()
+    next_delta = indptr[:-1].copy()
     for first in range(0, len(rows), _ROWS_AT_ONCE):
         count = min(_ROWS_AT_ONCE, len(rows) - first)
         sums[:], squares[:] = 0, 0
@@ -43,11 +44,10 @@ def apply_deltas(
             row, total, square = rows[first + offset], sums[offset], np.float32(0)
             for column in range(dim):
                 square += total[column] * total[column]
-            factor, scale = merge_factor(squares[offset], square), scale_of(row)
+            factor = merge_factor(squares[offset], square)
             for column in range(dim):
-                merged[column] = scale * np.float32(row[column]) + factor * total[column]
-            quantize_row(merged, row)
-            quantize_row(merged, copies[first + offset])
+                row[column] = rounded_for(row, to_float(row[column]) + factor * total[column])
+            quantize_row(row, copies[first + offset])
 
 
 @register_jitable(inline="always")

@@ -6,6 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from line_spark.kernels.jit import jit
+from line_spark.kernels.simd import rounded_for
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -65,4 +66,5 @@ def fill_uniform(out: np.ndarray, rows: np.ndarray, dim: int, key: np.uint64) ->
     for at in range(len(rows)):
         row_key = mix(key ^ np.uint64(rows[at]))
         for column in range(dim if rows[at] >= 0 else 0):
-            out[at, column] = np.float32(np.int32(mix(row_key + np.uint64(column)))) * step
+            value = np.float32(np.int32(mix(row_key + np.uint64(column)))) * step
+            out[at, column] = rounded_for(out, value)

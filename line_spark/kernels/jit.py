@@ -12,17 +12,22 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 
-def jit(function: Callable[..., Any]) -> Any:
+def jit(function: Callable[..., Any], **options: bool) -> Any:
     """Compile without the GIL, and cache the machine code where a folder allows it."""
     # No "nnan" or "ninf": a diverged model has to stay visible as NaN.
-    compiled: Any = numba.njit(
-        nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz"}
-    )(function)
+    fastmath = {"contract", "reassoc", "arcp", "nsz"}
+    njit: Any = numba.njit
+    compiled = njit(nogil=True, error_model="numpy", fastmath=fastmath, **options)(function)
     # numba's cache fails late inside a zip, and raises at once when no folder is writable.
     if os.path.isfile(function.__code__.co_filename):
         with contextlib.suppress(RuntimeError):
             compiled._cache = _KernelCache(function)
     return compiled
+
+
+def jit_without_allocation(function: Callable[..., Any]) -> Any:
+    """For many threads on the same arrays, which would queue to count references to them."""
+    return jit(function, _nrt=False)
 
 
 class _KernelCache(FunctionCache):

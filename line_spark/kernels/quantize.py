@@ -1,39 +1,39 @@
-"""Rows as small integers, for storing and sending them.
+"""Rows as small integers, for sending and smoothing them, and rows as float16.
 
-A *quantized row* has one signed integer for each dimension, and then one for its binary exponent.
-Rows travel as int8, and the model rests as int16 between rounds.
+A *quantized row* has one int8 for each dimension, and then one for its binary exponent. Wherever a
+kernel here takes plain rows, they may be float32 or the `bits` of float16.
 """
-
-from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 from line_spark.kernels.jit import jit
+from line_spark.kernels.simd import bits, rounded_for, to_float
 
 # The last exponents are those of overflow, which must stay visible.
 _BOUND = np.array([*2.0 ** (np.clip(np.arange(251), 32, None) - 126), *[np.nan] * 5], np.float32)
 
 
-def empty_quantized(rows: int, dim: int, kind: Any = np.int8) -> np.ndarray:
-    return np.empty((rows, dim + 1), kind)
+def empty_quantized(rows: int, dim: int) -> np.ndarray:
+    return np.empty((rows, dim + 1), np.int8)
 
 
 @register_jitable
 def scale_of(quantized: np.ndarray) -> np.float32:
     """What one unit of a quantized row stands for."""
-    return _BOUND[np.uint8(quantized[-1])] / np.float32(np.iinfo(quantized.dtype).max)
+    return _BOUND[np.uint8(quantized[-1])] / np.float32(127)
 
 
 @register_jitable
 def quantize_row(row: np.ndarray, out: np.ndarray) -> None:
     largest = np.int32(0)
     for column in range(len(out) - 1):
-        largest = max(largest, np.int32(np.float32(row[column]).view(np.int32) & 0x7FFFFFFF))
+        magnitude = np.float32(to_float(row[column])).view(np.int32) & 0x7FFFFFFF
+        largest = max(largest, np.int32(magnitude))
     out[-1] = largest >> 23
     factor = np.float32(1) / scale_of(out)
     for column in range(len(out) - 1):
-        out[column] = np.int32(np.rint(row[column] * factor))
+        out[column] = np.int32(np.rint(to_float(row[column]) * factor))
 
 
 @jit
@@ -42,10 +42,9 @@ def quantize_into(rows: np.ndarray, out: np.ndarray) -> None:
         quantize_row(rows[at], out[at])
 
 
-def quantize(rows: np.ndarray, kind: Any = np.int8, dim: int | None = None) -> np.ndarray:
-    """The first `dim` columns, or all."""
-    out = empty_quantized(len(rows), dim or rows.shape[1], kind)
-    quantize_into(rows, out)
+def quantize(rows: np.ndarray) -> np.ndarray:
+    out = empty_quantized(*rows.shape)
+    quantize_into(bits(rows) if rows.dtype == np.float16 else rows, out)
     return out
 
 
@@ -54,7 +53,7 @@ def dequantize_into(quantized: np.ndarray, out: np.ndarray) -> None:
     for at in range(len(quantized)):
         integers, row, scale = quantized[at], out[at], scale_of(quantized[at])
         for column in range(len(integers) - 1):
-            row[column] = scale * np.float32(integers[column])
+            row[column] = rounded_for(out, scale * np.float32(integers[column]))
 
 
 def dequantize(quantized: np.ndarray) -> np.ndarray:
@@ -77,5 +76,27 @@ def quantize_deltas(rows: np.ndarray, start: np.ndarray, out: np.ndarray) -> Non
     for at in range(len(start)):
         integers, row, scale = start[at], rows[at], scale_of(start[at])
         for column in range(len(delta)):
-            delta[column] = row[column] - scale * np.float32(integers[column])
+            began = rounded_for(rows, scale * np.float32(integers[column]))
+            delta[column] = to_float(row[column]) - to_float(began)
         quantize_row(delta, out[at])
+
+
+def as_floats(halves: np.ndarray, first: int = 0, step: int = 1) -> np.ndarray:
+    """halves[first::step] as float32, several times faster than numpy makes them."""
+    out = np.empty(halves[first::step].shape, np.float32)
+    _convert(bits(halves), first, step, out)
+    return out
+
+
+def as_halves(rows: np.ndarray) -> np.ndarray:
+    out = np.empty(rows.shape, np.float16)
+    _convert(rows, 0, 1, bits(out))
+    return out
+
+
+@jit
+def _convert(rows: np.ndarray, first: int, step: int, out: np.ndarray) -> None:
+    for at in range(len(out)):
+        row, converted = rows[first + at * step], out[at]
+        for column in range(len(row)):
+            converted[column] = rounded_for(out, to_float(row[column]))

@@ -1,7 +1,6 @@
 """What a shard draws from: its arcs and its negatives, as alias tables of local rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,27 +22,28 @@ class Draws(NamedTuple):
     negative_weights: np.ndarray
 
 
-@dataclass(frozen=True)
-class Sampler:
+class Sampler(NamedTuple):
+    """The alias tables of each side that has sources, one after another."""
+
     arcs: np.ndarray
+    arc_indptr: np.ndarray
     negatives: np.ndarray
-    share: float  # of the shard's samples
+    negative_indptr: np.ndarray
+    shares: np.ndarray  # each side's, of the shard's samples
+    hot: np.ndarray
+    copies: int  # of each hot row
+    rows: int
+    threads: int
 
 
-def copies_of_hot_row(threads: int) -> int:
-    return 4 * threads
-
-
-def build_samplers(
-    groups: Sequence[Draws], rows: int, threads: int
-) -> tuple[list[Sampler], np.ndarray]:
-    """A sampler for each group of arcs, and the hot rows.
+def build_sampler(groups: Sequence[Draws], rows: int, threads: int) -> Sampler:
+    """There is a group of arcs for each side.
 
     Only one thread at a time may own a row, so a hub would leave the others idle. Draws of such a
     hot row are spread over copies of it, which follow the model's `rows` own rows.
     """
-    total = sum(group.weights.sum(dtype=np.float64) for group in groups)
-    copies = copies_of_hot_row(threads)
+    weights = np.array([group.weights.sum(dtype=np.float64) for group in groups])
+    total, copies = weights.sum(), 4 * threads
     load = np.zeros(rows)
     if threads > 1:
         for group in groups:
@@ -61,17 +61,19 @@ def build_samplers(
         ends[at] = first_copy[ends[at]] + (hashed(at) % np.uint64(copies)).astype(np.int32)
         return ends
 
-    samplers = []
+    arcs, negatives = [], []
     for group in groups:
+        arcs.append(build_alias(spread(group.sources), spread(group.targets), group.weights))
         repeats = np.where(first_copy[group.negatives] > 0, 4 * copies, 1)
-        negatives = spread(np.repeat(group.negatives, repeats))
-        samplers.append(
-            Sampler(
-                build_alias(spread(group.sources), spread(group.targets), group.weights),
-                build_alias(
-                    negatives, negatives, np.repeat(group.negative_weights / repeats, repeats)
-                ),
-                float(group.weights.sum(dtype=np.float64) / total),
-            )
+        drawn = spread(np.repeat(group.negatives, repeats))
+        negatives.append(
+            build_alias(drawn, drawn, np.repeat(group.negative_weights / repeats, repeats))
         )
-    return samplers, hot
+    return Sampler(
+        *_joined(arcs), *_joined(negatives), weights / total, hot, copies, int(rows), threads
+    )
+
+
+def _joined(tables: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    indptr = np.cumsum([0, *map(len, tables)])
+    return tables[0] if len(tables) == 1 else np.concatenate(tables), indptr

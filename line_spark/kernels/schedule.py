@@ -1,83 +1,122 @@
 """Dividing samples among threads so that no two touch a row at once.
 
-Rows are hashed into 2T blocks. A sweep has 2T - 1 steps, as in a round-robin tournament: in each,
-every thread owns one pair of blocks, and over the sweep every pair meets once. A (step, thread)
+Rows are hashed into 2T groups. A sweep has 2T - 1 steps, as in a round-robin tournament: in each,
+every thread owns one pair of groups, and over the sweep every pair meets once. A (step, thread)
 is a *stratum*.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
+from line_spark.kernels.alias import draw
 from line_spark.kernels.hashing import GOLDEN
-from line_spark.kernels.jit import jit
 from line_spark.kernels.simd import item
 
 _HALF = np.uint64(32)
+_LOW = np.uint64(0xFFFFFFFF)
 
 
-def tournament(threads: int) -> np.ndarray:
-    """(steps, threads, 2): the two blocks that a thread owns in a step."""
+class Tournament(NamedTuple):
+    groups: np.ndarray  # (strata, 2): the two groups that a stratum owns, step after step
+    strata: np.ndarray  # (groups, groups): the stratum in which two different groups meet
+
+
+def tournament(threads: int) -> Tournament:
     steps = 2 * threads - 1
-    step, thread = np.meshgrid(np.arange(steps), np.arange(threads), indexing="ij")
-    return np.stack([(step + thread) % steps, np.where(thread, (step - thread) % steps, steps)], -1)
-
-
-def strata_by_blocks(threads: int) -> np.ndarray:
-    """(blocks, blocks): the stratum in which two different blocks meet."""
-    first, second = tournament(threads).reshape(-1, 2).T
+    step, thread = np.divmod(np.arange(steps * threads), threads)
+    first, second = (step + thread) % steps, np.where(thread, (step - thread) % steps, steps)
     strata = np.zeros((2 * threads, 2 * threads), np.uint16)
     strata[first, second] = strata[second, first] = np.arange(len(first))
-    return strata
+    return Tournament(np.stack([first, second], axis=1), strata)
+
+
+class SampleBuffer(NamedTuple):
+    """What each thread has drawn in a sweep. A pair of rows is held as one 64-bit word."""
+
+    drawn: np.ndarray  # (threads, most)
+    chosen: np.ndarray  # (threads, most): each one's stratum
+    by_stratum: np.ndarray  # (threads, most)
+    indptr: np.ndarray  # (threads, strata + 2): of `by_stratum`, with a spare place for sorting
+
+
+def sample_buffer(threads: int, most: int) -> SampleBuffer:
+    drawn, by_stratum = np.empty((2, threads, most), np.uint64)
+    indptr = np.zeros((threads, threads * (2 * threads - 1) + 2), np.uint32)
+    return SampleBuffer(drawn, np.empty((threads, most), np.uint16), by_stratum, indptr)
+
+
+class Draw(NamedTuple):
+    thread: int
+    pairs: int
+    run: int  # as in `alias.draw`
+    key: np.uint64  # of the draws
+    layout: np.uint64  # of the hash that makes the groups
 
 
 @register_jitable
-def _block(row: int, key: np.uint64, blocks: int) -> np.intp:
-    value = (np.uint64(row) ^ key) * GOLDEN
-    value = (value ^ (value >> _HALF)) * GOLDEN
-    return np.intp((value >> _HALF) * np.uint64(blocks) >> _HALF)
-
-
-@jit
-def sort_into_strata(
-    pairs: np.ndarray, strata: np.ndarray, key: np.uint64, out: np.ndarray
-) -> np.ndarray:
-    """Copy pairs (n, 2) to `out` by stratum, keeping their order. Returns the strata' indptr."""
-    blocks = len(strata)
-    chosen = np.empty(len(pairs), np.uint16)
-    for at in range(len(pairs)):
-        first = _block(item(pairs, 2 * at), key, blocks)
-        second = _block(item(pairs, 2 * at + 1), key, blocks)
-        # A pair within one block can go to any step.
-        other = _block(at, key, blocks - 1)
-        other += other >= first
-        chosen[at] = item(strata, first * blocks + (other if first == second else second))
-    indptr = np.zeros(blocks * (blocks - 1) // 2 + 1, np.int64)
+def fill(buffer: SampleBuffer, table: np.ndarray, strata: np.ndarray, what: Draw) -> None:
+    """Draw one thread's pairs from an alias table, and sort them by stratum, keeping their order."""
+    thread, count = what.thread, what.pairs
+    by_stratum, indptr = buffer.by_stratum[thread], buffer.indptr[thread]
+    if len(buffer.indptr) == 1:
+        draw(table, what.key, what.run, by_stratum[:count])
+        indptr[1] = count
+        return
+    drawn, chosen = buffer.drawn[thread][:count], buffer.chosen[thread][:count]
+    draw(table, what.key, what.run, drawn)
+    _choose_strata(drawn, strata, what.layout, chosen)
+    for at in range(len(indptr)):
+        indptr[at] = 0
     for stratum in chosen:
-        indptr[np.uint64(stratum + 1)] += 1
-    indptr = np.cumsum(indptr)
-    ends = indptr.astype(np.uint64)
-    whole, sorted_whole = pairs.view(np.uint64).reshape(-1), out.view(np.uint64).reshape(-1)
+        indptr[np.uint64(stratum + 2)] += 1
+    for at in range(2, len(indptr)):
+        indptr[at] += indptr[at - 1]
+    for at in range(len(drawn)):
+        end = np.uint64(chosen[at] + 1)
+        by_stratum[indptr[end]] = drawn[at]
+        indptr[end] += 1
+
+
+@register_jitable
+def _choose_strata(
+    pairs: np.ndarray, strata: np.ndarray, key: np.uint64, chosen: np.ndarray
+) -> None:
+    groups = len(strata)
     for at in range(len(pairs)):
-        sorted_whole[ends[chosen[at]]] = whole[at]
-        ends[chosen[at]] += np.uint64(1)
-    return indptr
+        first = _group(pairs[at] & _LOW, key, groups)
+        second = _group(pairs[at] >> _HALF, key, groups)
+        # A pair within one group can go to any step.
+        other = _group(np.uint64(at), key, groups - 1)
+        other += other >= first
+        chosen[at] = item(strata, first * groups + (other if first == second else second))
 
 
-@jit
-def gather_stratum(buffers: np.ndarray, indptr: np.ndarray, stratum: int) -> np.ndarray:
-    """One stratum of each buffer that `sort_into_strata` made, joined."""
+@register_jitable
+def _group(row: np.uint64, key: np.uint64, groups: int) -> np.intp:
+    value = (row ^ key) * GOLDEN
+    value = (value ^ (value >> _HALF)) * GOLDEN
+    return np.intp((value >> _HALF) * np.uint64(groups) >> _HALF)
+
+
+@register_jitable
+def size_of(buffer: SampleBuffer, stratum: int) -> int:
     size = 0
-    for buffer in range(len(buffers)):
-        size += indptr[buffer, stratum + 1] - indptr[buffer, stratum]
-    joined, done = np.empty(size, np.uint64), 0
-    for buffer in range(len(buffers)):
-        whole = (
-            buffers[buffer]
-            .view(np.uint64)
-            .reshape(-1)[indptr[buffer, stratum] : indptr[buffer, stratum + 1]]
-        )
-        rest = joined[done:]
-        for at in range(len(whole)):
-            rest[at] = whole[at]
-        done += len(whole)
-    return joined.view(np.uint32).reshape(-1, 2)
+    for thread in range(len(buffer.indptr)):
+        size += int(np.intp(buffer.indptr[thread, stratum + 1] - buffer.indptr[thread, stratum]))
+    return size
+
+
+@register_jitable
+def gather(buffer: SampleBuffer, stratum: int, skip: int, out: np.ndarray) -> None:
+    """Fill `out` with a stratum's pairs from `skip` on, starting over if they are too few."""
+    thread, done = 0, 0
+    while done < len(out):
+        first, end = buffer.indptr[thread, stratum], buffer.indptr[thread, stratum + 1]
+        piece, rest = buffer.by_stratum[thread][first:end][skip:], out[done:]
+        count = min(len(piece), len(rest))
+        for at in range(count):
+            rest[at] = piece[at]
+        done, skip = done + count, max(0, skip - int(np.intp(end - first)))
+        thread = thread + 1 if thread + 1 < len(buffer.indptr) else 0

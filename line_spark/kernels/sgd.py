@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from line_spark.kernels.jit import jit
 from line_spark.kernels.simd import (
     LANES,
     add_scaled,
@@ -29,8 +28,9 @@ from line_spark.kernels.simd import (
 )
 
 BATCH = LANES
-_LOSS_EVERY = 128 * BATCH  # logarithms are dear, so the loss is measured on some batches only
+_LOSS_EVERY = 256 * BATCH  # logarithms are dear, so the loss is measured on some batches only
 _WIDEST_PANEL = 6  # tiles that fit in the 32 registers of AVX-512, beside a source's
+_VECTORS_IN_A_LINE = 2  # of the cache
 _ONE_VECTOR = (0,)
 _ONE = np.float32(1)
 
@@ -67,7 +67,7 @@ def scratch_for(width: int, negatives: int) -> np.ndarray:
 
 
 class _Batch(NamedTuple):
-    """Where a batch's rows are named, as offsets into the flat `pairs` and `negatives`."""
+    """Where a batch's rows are named, as offsets into `pairs` and `negatives`."""
 
     size: int
     pairs: int
@@ -76,7 +76,7 @@ class _Batch(NamedTuple):
     next_negatives: int
 
 
-@jit
+@register_jitable
 def sgd_steps(
     model: np.ndarray,
     pairs: np.ndarray,
@@ -88,16 +88,16 @@ def sgd_steps(
 ) -> tuple[float, int]:
     """Take a step for each pair. Returns a sum of losses, and the number of samples in it.
 
-    model      (rows, width) float32, updated in place
-    pairs      (n, 2) source and target rows
-    negatives  (ceil(n / sharing), K) rows
+    model      (rows, width) the bits of float16, updated in place
+    pairs      (n,) source and target rows, as `alias.draw` gives them
+    negatives  (ceil(n / sharing) * K,) the same, of which only the targets count
     masked     (n, K) the negatives that a sample must not use, or (0, K)
     """
     k, loss, measured = len(shape.negatives), 0.0, 0
     for first in range(0, len(pairs), BATCH):
         size, group = min(BATCH, len(pairs) - first), first // step.sharing * k
         next_first = min(first + BATCH, len(pairs) - size)
-        batch = _Batch(size, 2 * first, group, 2 * next_first, min(group + k, negatives.size - k))
+        batch = _Batch(size, first, group, next_first, min(group + k, len(negatives) - k))
         _score(model, pairs, negatives, batch, scratch, shape)
         if first % _LOSS_EVERY == 0:
             loss += _loss(size, scratch, shape)
@@ -112,6 +112,16 @@ def sgd_steps(
             _update_pairs(model, pairs, negatives, batch, column, step, scratch, shape)
             _update_negatives(model, negatives, batch, column, step, scratch, shape)
     return loss, measured
+
+
+@_inline
+def source_of(pairs: np.ndarray, at: int) -> int:
+    return int(np.intp(np.uint32(item(pairs, at))))
+
+
+@_inline
+def target_of(pairs: np.ndarray, at: int) -> int:
+    return int(np.intp(item(pairs, at) >> np.uint64(32)))
 
 
 # The scratch has three parts: the batch's dot products lane by lane, its errors times the rate,
@@ -140,7 +150,7 @@ def _width(shape: Shape) -> int:
 
 @_inline
 def _prefetch_tile(model: np.ndarray, offset: int, vectors: Sized) -> None:
-    for vector in range(len(vectors)):
+    for vector in range(0, len(vectors), _VECTORS_IN_A_LINE):
         prefetch(model, offset + vector * LANES)
 
 
@@ -158,12 +168,12 @@ def _score(
     tile, held = len(vectors) * LANES, registers(shape.negatives, vectors)
     for column in range(0, width, tile):
         for n in range(k):
-            row = item(negatives, batch.negatives + n)
+            row = target_of(negatives, batch.negatives + n)
             store(held, n * tile, load(model, row * width + column, vectors))
         for b in range(batch.size):
-            _prefetch_tile(model, item(pairs, batch.next_pairs + 2 * b) * width + column, vectors)
-            source = load(model, item(pairs, batch.pairs + 2 * b) * width + column, vectors)
-            target = load(model, item(pairs, batch.pairs + 2 * b + 1) * width + column, vectors)
+            _prefetch_tile(model, source_of(pairs, batch.next_pairs + b) * width + column, vectors)
+            source = load(model, source_of(pairs, batch.pairs + b) * width + column, vectors)
+            target = load(model, target_of(pairs, batch.pairs + b) * width + column, vectors)
             for n in range(k + 1):
                 dot = lane_dot(source, load(held, n * tile, vectors) if n < k else target)
                 at = _dots_at(n) + b * LANES
@@ -206,13 +216,13 @@ def _negatives_gradients(
     width, panel, vectors = _width(shape), len(shape.panel), shape.strip
     strip, sums = len(vectors) * LANES, registers(shape.panel, vectors)
     for done in range(0, len(shape.negatives), panel):
-        source = load(model, item(pairs, batch.pairs) * width + column, vectors)
+        source = load(model, source_of(pairs, batch.pairs) * width + column, vectors)
         for n in range(panel):
-            row = item(negatives, batch.next_negatives + done + n)
+            row = target_of(negatives, batch.next_negatives + done + n)
             _prefetch_tile(model, row * width + column, vectors)
             store(sums, n * strip, scale(item(scratch, _error_at(done + n, shape)), source))
         for b in range(1, batch.size):
-            source = load(model, item(pairs, batch.pairs + 2 * b) * width + column, vectors)
+            source = load(model, source_of(pairs, batch.pairs + b) * width + column, vectors)
             for n in range(panel):
                 error = item(scratch, _error_at(done + n, shape) + b)
                 store(sums, n * strip, add_scaled(load(sums, n * strip, vectors), error, source))
@@ -237,12 +247,12 @@ def _update_pairs(
     source_keep = _ONE - step.rate * step.decay
     target_keep = _ONE - step.target_share * step.rate * step.decay
     for n in range(k):
-        row = item(negatives, batch.negatives + n)
+        row = target_of(negatives, batch.negatives + n)
         store(held, n * strip, load(model, row * width + column, vectors))
     for b in range(batch.size):
-        _prefetch_tile(model, item(pairs, batch.next_pairs + 2 * b + 1) * width + column, vectors)
-        source_at = item(pairs, batch.pairs + 2 * b) * width + column
-        target_at = item(pairs, batch.pairs + 2 * b + 1) * width + column
+        _prefetch_tile(model, target_of(pairs, batch.next_pairs + b) * width + column, vectors)
+        source_at = source_of(pairs, batch.pairs + b) * width + column
+        target_at = target_of(pairs, batch.pairs + b) * width + column
         source, target = load(model, source_at, vectors), load(model, target_at, vectors)
         error = item(scratch, _error_at(k, shape) + b)
         moved = add_scaled(scale(target_keep, target), step.target_share * error, source)
@@ -265,6 +275,6 @@ def _update_negatives(
     shape: Shape,
 ) -> None:
     for n in range(len(shape.negatives)):
-        at = item(negatives, batch.negatives + n) * _width(shape) + column
+        at = target_of(negatives, batch.negatives + n) * _width(shape) + column
         gradient = load(scratch, _gradient_at(n, shape), shape.strip)
         store(model, at, add_scaled(load(model, at, shape.strip), step.target_share, gradient))

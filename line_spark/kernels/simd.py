@@ -3,6 +3,9 @@
 A *tile* is a run of floats held in registers, as a few vectors of LANES floats. LLVM lowers each
 vector to what the processor has: one AVX-512 register, two of AVX2 or four of NEON. Offsets count
 elements from the start of a C-contiguous array, and are not checked.
+
+The model's rows are float16. numba has no such arrays, so kernels are given their `bits`, which
+`load` widens and `store` rounds.
 """
 
 import contextlib
@@ -10,14 +13,17 @@ import mmap
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import config, extending, types
+from llvmlite import ir
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
+
+from line_spark.kernels.float16 import compiles_with, narrow, widen
 
 LANES = 16
 _MOST_VECTORS = 4  # in a tile, so that a sample's seven tiles fit in the registers
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 _INT = ir.IntType(32)
 
 Lowered = tuple[Any, Any]
@@ -26,8 +32,7 @@ intrinsic: Any = extending.intrinsic  # its own annotations count the typing con
 
 def has_wide_registers() -> bool:
     """Whether numba compiles for AVX-512, whose registers hold four times as much as the others'."""
-    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
-    return "+avx512f" in (binding.get_host_cpu_features().flatten() if chosen is None else chosen)
+    return compiles_with("avx512f")
 
 
 def padded(dim: int) -> int:
@@ -43,12 +48,16 @@ def tiling(width: int) -> tuple[int, int]:
     return tiles, width // (LANES * tiles)
 
 
-def aligned_zeros(rows: int, width: int) -> np.ndarray:
-    """A float32 matrix on cache-line boundaries, and on huge pages where the system has them."""
-    memory = mmap.mmap(-1, max(rows * width * 4, 1), flags=mmap.MAP_PRIVATE)
+def aligned_zeros(rows: int, width: int, dtype: Any = np.float32) -> np.ndarray:
+    """A matrix on cache-line boundaries, and on huge pages where the system has them."""
+    memory = mmap.mmap(-1, max(rows * width * np.dtype(dtype).itemsize, 1), flags=mmap.MAP_PRIVATE)
     with contextlib.suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, np.float32, rows * width).reshape(rows, width)
+    return np.frombuffer(memory, dtype, rows * width).reshape(rows, width)
+
+
+def bits(halves: np.ndarray) -> np.ndarray:
+    return halves.view(np.uint16)
 
 
 class Tile(types.Type):
@@ -63,7 +72,7 @@ class _TileModel(models.PrimitiveModel):
         super().__init__(manager, tile, ir.ArrayType(_VECTOR, tile.vectors))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """The address named by an intrinsic's first two arguments, an array and an offset."""
     data = args[0]
     if isinstance(signature.args[0], types.Array):
@@ -71,8 +80,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(data, [context.cast(builder, args[1], signature.args[1], types.intp)])
 
 
-def _slots(builder: Any, address: Any, count: int) -> list[Any]:
-    first = builder.bitcast(address, _VECTOR.as_pointer())
+def _slots(builder: Any, address: Any, count: int, kind: Any = _VECTOR) -> list[Any]:
+    first = builder.bitcast(address, kind.as_pointer())
     return [builder.gep(first, [_INT(index)]) for index in range(count)]
 
 
@@ -114,8 +123,12 @@ def load(_: Any, array: Any, offset: Any, shape: Any) -> Lowered:
     """The tile at array[offset:], of len(shape) vectors."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        slots = _slots(builder, _address(context, builder, signature, args), len(shape))
-        return cgutils.pack_array(builder, [builder.load(slot, align=4) for slot in slots])
+        kind = _HALVES if array.dtype == types.uint16 else _VECTOR
+        slots = _slots(builder, address_of(context, builder, signature, args), len(shape), kind)
+        vectors = [builder.load(slot, align=2) for slot in slots]
+        if kind is _HALVES:
+            vectors = [widen(builder, vector) for vector in vectors]
+        return cgutils.pack_array(builder, vectors)
 
     return Tile(len(shape))(array, offset, shape), lower
 
@@ -125,7 +138,7 @@ def item(_: Any, array: Any, offset: Any) -> Lowered:
     """array.flat[offset], without the handling of negative indices that slows an inner loop."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args))
+        return builder.load(address_of(context, builder, signature, args))
 
     return array.dtype(array, offset), lower
 
@@ -135,11 +148,36 @@ def store(_: Any, array: Any, offset: Any, tile: Any) -> Lowered:
     """Write a tile to array[offset:]."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        slots = _slots(builder, _address(context, builder, signature, args), tile.vectors)
+        kind = _HALVES if array.dtype == types.uint16 else _VECTOR
+        slots = _slots(builder, address_of(context, builder, signature, args), tile.vectors, kind)
         for vector, slot in zip(_split(builder, args[2]), slots, strict=True):
-            builder.store(vector, slot, align=4)
+            builder.store(narrow(builder, vector) if kind is _HALVES else vector, slot, align=2)
 
     return types.void(array, offset, tile), lower
+
+
+@intrinsic
+def to_float(_: Any, value: Any) -> Lowered:
+    """One element of some rows, as a float32."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if value != types.uint16:
+            return context.cast(builder, args[0], value, types.float32)
+        return widen(builder, args[0])
+
+    return types.float32(value), lower
+
+
+@intrinsic
+def rounded_for(_: Any, array: Any, value: Any) -> Lowered:
+    """A float32 as an element of these rows."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if array.dtype != types.uint16:
+            return args[1]
+        return narrow(builder, args[1])
+
+    return array.dtype(array, types.float32), lower
 
 
 @intrinsic
@@ -185,7 +223,7 @@ def row_sums(_: Any, array: Any, offset: Any) -> Lowered:
     """One vector of the row sums of the LANES x LANES matrix at array[offset:]."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        slots = _slots(builder, _address(context, builder, signature, args), LANES)
+        slots = _slots(builder, address_of(context, builder, signature, args), LANES)
         rows = [builder.load(slot, align=4) for slot in slots]
         even, odd = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
         while len(rows) > 1:
@@ -223,7 +261,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Lowered:
     """Start loading the cache line of array[offset]."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        address = builder.bitcast(address_of(context, builder, signature, args), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, _INT(0), _INT(3), _INT(1)])

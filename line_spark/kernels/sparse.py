@@ -8,12 +8,9 @@ from numba.extending import register_jitable
 
 from line_spark.kernels.hashing import GOLDEN, mix
 from line_spark.kernels.jit import jit
-from line_spark.kernels.quantize import scale_of
-from line_spark.kernels.simd import prefetch
 
 SKETCH = 16  # min-hashes of a vertex's neighbours
 FILTER_BYTES = 64
-_AHEAD = 8
 
 
 def owners(indptr: np.ndarray) -> np.ndarray:
@@ -127,34 +124,6 @@ def group_by(groups: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     starts = np.flatnonzero(np.diff(narrow[order])) + 1
     for members in np.split(order, starts) if len(order) else []:
         yield int(groups[members[0]]), members
-
-
-@jit
-def add_weighted_rows(
-    indptr: np.ndarray,
-    neighbours: np.ndarray,
-    weights: np.ndarray,
-    rows: np.ndarray,
-    sums: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """Add the int8 rows that each list names to its sum, and their weights to its total.
-
-    A row of zeros stands for no row, and does not count.
-    """
-    size = rows.shape[1]
-    for owner in range(len(sums)):
-        own_sum, total = sums[owner], 0.0
-        for at in range(indptr[owner], indptr[owner + 1]):
-            for byte in range(0, size + 63, 64):
-                prefetch(rows, neighbours[min(at + _AHEAD, len(neighbours) - 1)] * size + byte)
-            row = rows[neighbours[at]]
-            if row[-1] != 0:
-                total += weights[at]
-                factor = np.float32(weights[at]) * scale_of(row)
-                for column in range(len(own_sum)):
-                    own_sum[column] += factor * np.float32(row[column])
-        totals[owner] += total
 
 
 @register_jitable

@@ -1,128 +1,199 @@
-"""One sweep, on several threads: draw its samples, sort them into strata, and train step by step."""
+"""Running all the sweeps of a round on several threads, with no Python in between.
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any, NamedTuple
+The work is one list of items. For each sweep it has T draws, and then the strata, step after step.
+A thread claims the next item and waits until the items that it depends on are done. So each row
+sees the same updates in the same order, whichever thread makes them and however many there are.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from line_spark.kernels import schedule, sgd
-from line_spark.kernels.alias import draw
-from line_spark.kernels.hashing import stream
-from line_spark.kernels.jit import jit
+from line_spark.kernels.atomics import increment, new_counters, wait_for
+from line_spark.kernels.hashing import mix
+from line_spark.kernels.hot_rows import merge_copies
+from line_spark.kernels.jit import jit_without_allocation
 from line_spark.kernels.sampling import Sampler
+from line_spark.kernels.schedule import Draw, SampleBuffer, Tournament
+
+_PAIRS_AT_ONCE = 4096  # a multiple of any `sharing`
+_CLAIMED, _DONE, _FIRST_GROUP = 0, 1, 2  # counters: of items, and of the steps done on each group
 
 
 class Neighbours(NamedTuple):
-    """Row r's true targets are targets[indptr[r]:indptr[r + 1]], ascending."""
+    """Row r's true targets are targets[indptr[r]:indptr[r + 1]], ascending. Empty for no masking."""
 
     indptr: np.ndarray
     targets: np.ndarray
 
 
-class NegativeMask(NamedTuple):
+class Sweeps(NamedTuple):
+    """For each sweep."""
+
+    sides: np.ndarray  # which of the sampler's tables it draws from
+    samples: np.ndarray
+    rates: np.ndarray
+    keys: np.ndarray
+
+
+class Round(NamedTuple):
+    """What all the threads share."""
+
+    model: np.ndarray  # the bits of float16 rows
+    sampler: Sampler
     neighbours: Neighbours
-    originals: np.ndarray  # of the hot rows' copies
+    sweeps: Sweeps
+    step: sgd.Step  # at a rate of one
+    run: int  # as in `alias.draw`
+    tournament: Tournament
+    pairs: SampleBuffer
+    negatives: SampleBuffer
+    counters: np.ndarray
+    losses: np.ndarray  # (sweeps, groups, 2): a sum of losses, and the number of samples in it
 
 
-class _SampleBuffer:
-    """What each thread has drawn from one alias table, sorted by stratum."""
+class Workspace(NamedTuple):
+    """One thread's own memory."""
 
-    def __init__(self, threads: int, most: int) -> None:
-        self.strata = schedule.strata_by_blocks(threads)
-        self.drawn, self.sorted = np.empty((2, threads, most, 2), np.uint32)
-        self.indptr = np.zeros((threads, threads * (2 * threads - 1) + 1), np.int64)
-
-    def fill(
-        self, thread: int, table: np.ndarray, count: int, run: int, layout: np.uint64, name: int
-    ) -> None:
-        drawn, by_stratum = self.drawn[thread, :count], self.sorted[thread, :count]
-        alone = len(self.indptr) == 1
-        draw(table, stream(int(layout), thread, name), run, by_stratum if alone else drawn)
-        self.indptr[thread] = (
-            (0, count)
-            if alone
-            else schedule.sort_into_strata(drawn, self.strata, layout, by_stratum)
-        )
-
-    def stratum(self, stratum: int) -> np.ndarray:
-        return schedule.gather_stratum(self.sorted, self.indptr, stratum)
+    pairs: np.ndarray
+    negatives: np.ndarray
+    masked: np.ndarray
+    scratch: np.ndarray
 
 
-class ThreadScheduler:
-    """The threads and their buffers. Python runs for each stratum, holding the GIL, so keep that short."""
-
-    def __init__(
-        self,
-        model: np.ndarray,
-        negatives: int,
-        threads: int,
-        longest_sweep: int,
-        thread_map: Callable[..., Iterable[Any]],
-        mask: NegativeMask | None,
-        reuse_rows: bool,
-    ) -> None:
-        self.model, self.k, self.threads = model, negatives, threads
-        self.map, self.mask = thread_map if threads > 1 else map, mask
-        self.run, self.sharing = (64, 2 * sgd.BATCH) if reuse_rows else (1, sgd.BATCH)
-        self.shape = sgd.shape_for(model.shape[1], negatives)
-        self.scratch = [sgd.scratch_for(model.shape[1], negatives) for _ in range(threads)]
-        most = longest_sweep // threads + 2
-        self.pairs = _SampleBuffer(threads, most)
-        self.negatives = _SampleBuffer(threads, self._negatives_for(most))
-
-    def _negatives_for(self, samples: int) -> int:
-        """A few more than needed, since strata differ in size."""
-        return (round(1.1 * samples / self.sharing) + 2 * self.threads) * self.k
-
-    def sweep(
-        self, sampler: Sampler, samples: int, step: sgd.Step, layout: np.uint64
-    ) -> np.ndarray:
-        """Returns `sgd_steps`'s sums."""
-        threads = range(self.threads)
-        counts = [(samples + thread) // self.threads for thread in threads]
-        list(self.map(partial(self._draw, sampler, layout), threads, counts))
-        losses: list[tuple[float, int]] = []
-        for turn in range(2 * self.threads - 1):
-            losses += self.map(partial(self._train_stratum, step, turn), threads)
-        return np.sum(losses, axis=0)
-
-    def _draw(self, sampler: Sampler, layout: np.uint64, thread: int, count: int) -> None:
-        self.pairs.fill(thread, sampler.arcs, count, self.run, layout, 0)
-        self.negatives.fill(
-            thread, sampler.negatives, self._negatives_for(count), self.run, layout, 1
-        )
-
-    def _train_stratum(self, step: sgd.Step, turn: int, thread: int) -> tuple[float, int]:
-        pairs = self.pairs.stratum(turn * self.threads + thread)
-        if not len(pairs):
-            return 0.0, 0
-        usable = self.negatives.stratum(turn * self.threads + thread)
-        negatives = np.empty((-(-len(pairs) // self.sharing), self.k), np.uint32)
-        negatives.flat[:] = (usable if len(usable) else pairs)[:, 1]  # repeated if too few
-        masked = np.zeros((len(pairs) if self.mask else 0, self.k), np.bool_)
-        if self.mask:
-            _mask_neighbours(pairs, negatives.repeat(self.sharing, axis=0), *self.mask, masked)
-        return sgd.sgd_steps(
-            self.model, pairs, negatives, masked, step, self.scratch[thread], self.shape
-        )
-
-
-@jit
-def _mask_neighbours(
-    pairs: np.ndarray,
-    negatives: np.ndarray,
+def new_round(
+    model: np.ndarray,
+    sampler: Sampler,
     neighbours: Neighbours,
-    originals: np.ndarray,
-    masked: np.ndarray,
+    sweeps: Sweeps,
+    step: sgd.Step,
+    run: int,
+    negatives: int,
+) -> Round:
+    threads = sampler.threads
+    most = int(sweeps.samples.max()) // threads + 1
+    return Round(
+        *(model, sampler, neighbours, sweeps, step, run),
+        tournament=schedule.tournament(threads),
+        pairs=schedule.sample_buffer(threads, most),
+        negatives=schedule.sample_buffer(
+            threads, negatives * _negative_sets(most, step.sharing, threads)
+        ),
+        counters=new_counters(_FIRST_GROUP + 2 * threads),
+        losses=np.zeros((len(sweeps.samples), 2 * threads, 2)),
+    )
+
+
+def new_workspace(width: int, negatives: int) -> Workspace:
+    return Workspace(
+        pairs=np.empty(_PAIRS_AT_ONCE, np.uint64),
+        negatives=np.empty(_PAIRS_AT_ONCE // sgd.BATCH * negatives, np.uint64),
+        masked=np.empty((_PAIRS_AT_ONCE, negatives), np.bool_),
+        scratch=sgd.scratch_for(width, negatives),
+    )
+
+
+@jit_without_allocation
+def work(shared: Round, own: Workspace, shape: sgd.Shape) -> None:
+    """Do items until none is left. Any number of threads may call this."""
+    threads, counters = shared.sampler.threads, shared.counters
+    steps = 2 * threads - 1
+    in_a_sweep = threads + steps * threads
+    while True:
+        claimed = increment(counters, _CLAIMED)
+        if claimed >= len(shared.losses) * in_a_sweep:
+            return
+        sweep, place = claimed // in_a_sweep, claimed % in_a_sweep
+        if place < threads:
+            wait_for(counters, _DONE, sweep * in_a_sweep)
+            merge_copies(shared.model, shared.sampler, place, threads, own.scratch)
+            _draw(shared, sweep, place, len(shape.negatives))
+        else:
+            stratum = place - threads
+            first, second = shared.tournament.groups[stratum]
+            wait_for(counters, _DONE, sweep * in_a_sweep + threads)
+            for group in (first, second):
+                wait_for(counters, _FIRST_GROUP + group, sweep * steps + stratum // threads)
+            loss, measured = _train_stratum(shared, sweep, stratum, own, shape)
+            shared.losses[sweep, first, 0] += loss
+            shared.losses[sweep, first, 1] += measured
+            for group in (first, second):
+                increment(counters, _FIRST_GROUP + group)
+        increment(counters, _DONE)
+
+
+@register_jitable
+def _negative_sets(samples: int, sharing: int, threads: int) -> int:
+    """A few more than needed, since strata differ in size."""
+    return (samples + samples // 10) // sharing + 2 * threads
+
+
+@register_jitable
+def _draw(shared: Round, sweep: int, thread: int, k: int) -> None:
+    sampler, side, layout = shared.sampler, shared.sweeps.sides[sweep], shared.sweeps.keys[sweep]
+    count = (shared.sweeps.samples[sweep] + thread) // sampler.threads
+    key = mix(layout ^ np.uint64(thread))
+    arcs = sampler.arcs[sampler.arc_indptr[side] : sampler.arc_indptr[side + 1]]
+    what = Draw(thread, count, shared.run, key, layout)
+    schedule.fill(shared.pairs, arcs, shared.tournament.strata, what)
+    rows = sampler.negatives[sampler.negative_indptr[side] : sampler.negative_indptr[side + 1]]
+    count = k * _negative_sets(count, shared.step.sharing, sampler.threads)
+    what = Draw(thread, count, shared.run, mix(mix(key)), layout)
+    schedule.fill(shared.negatives, rows, shared.tournament.strata, what)
+
+
+@register_jitable
+def _train_stratum(
+    shared: Round, sweep: int, stratum: int, own: Workspace, shape: sgd.Shape
+) -> tuple[float, int]:
+    k, sharing = len(shape.negatives), shared.step.sharing
+    step = sgd.Step(
+        shared.sweeps.rates[sweep], shared.step.target_share, shared.step.decay, sharing
+    )
+    size = schedule.size_of(shared.pairs, stratum)
+    # If no negative fell to this stratum, its targets stand in.
+    pool = shared.negatives if schedule.size_of(shared.negatives, stratum) else shared.pairs
+    loss, measured = 0.0, 0
+    for first in range(0, size, _PAIRS_AT_ONCE):
+        pairs = own.pairs[: min(_PAIRS_AT_ONCE, size - first)]
+        negatives = own.negatives[: -(-len(pairs) // sharing) * k]
+        masked = own.masked[: len(pairs) if len(shared.neighbours.indptr) else 0]
+        schedule.gather(shared.pairs, stratum, first, pairs)
+        schedule.gather(pool, stratum, first // sharing * k, negatives)
+        _mask_neighbours(shared, pairs, negatives, masked)
+        more, count = sgd.sgd_steps(
+            shared.model, pairs, negatives, masked, step, own.scratch, shape
+        )
+        loss, measured = loss + more, measured + count
+    return loss, measured
+
+
+@register_jitable
+def _mask_neighbours(
+    shared: Round, pairs: np.ndarray, negatives: np.ndarray, masked: np.ndarray
 ) -> None:
-    rows = len(neighbours.indptr) - 1
-    for at in range(len(pairs)):
-        source = np.intp(pairs[at, 0])
-        source = source if source < rows else originals[source - rows]
-        known = neighbours.targets[neighbours.indptr[source] : neighbours.indptr[source + 1]]
-        for n in range(negatives.shape[1]):
-            row = np.intp(negatives[at, n])
-            row = row if row < rows else originals[row - rows]
-            place = np.searchsorted(known, row)
-            masked[at, n] = place < len(known) and known[place] == row
+    indptr, k = shared.neighbours.indptr, masked.shape[1]
+    for at in range(len(masked)):
+        source = _original(shared.sampler, sgd.source_of(pairs, at))
+        known = shared.neighbours.targets[indptr[source] : indptr[source + 1]]
+        for n in range(k):
+            row = sgd.target_of(negatives, at // shared.step.sharing * k + n)
+            masked[at, n] = _contains(known, _original(shared.sampler, row))
+
+
+@register_jitable
+def _original(sampler: Sampler, row: int) -> int:
+    """The row itself, or the hot row that it is a copy of."""
+    return row if row < sampler.rows else sampler.hot[(row - sampler.rows) // sampler.copies]
+
+
+@register_jitable
+def _contains(ascending: np.ndarray, value: int) -> bool:
+    """np.searchsorted takes seconds to compile."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low < len(ascending) and ascending[low] == value

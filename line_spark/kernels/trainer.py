@@ -1,20 +1,21 @@
 """Training a shard's rows on several threads, with the same result every time."""
 
+import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from line_spark.kernels import sgd
-from line_spark.kernels.average import apply_deltas
-from line_spark.kernels.hashing import stream
-from line_spark.kernels.quantize import dequantize, empty_quantized, quantize
-from line_spark.kernels.sampling import Sampler, copies_of_hot_row
-from line_spark.kernels.threads import NegativeMask, Neighbours, ThreadScheduler
+from line_spark.fs import parallel_map
+from line_spark.kernels import sgd, threads
+from line_spark.kernels.hashing import hashed
+from line_spark.kernels.sampling import Sampler
+from line_spark.kernels.simd import aligned_zeros, bits, padded
+from line_spark.kernels.threads import Neighbours, Sweeps
 
 _LEAST_RATE = 1e-4  # of the starting rate, as in the original
-# Each sweep hashes the blocks anew, lowers the rate and merges the hot rows.
+# Each sweep hashes the rows anew, lowers the rate and merges the hot rows.
 _FEWEST_SWEEPS = 256  # in a whole run
 _SHORTEST_SWEEP = 128
 _LONGEST_SWEEP = 2**19  # samples for each thread
@@ -30,57 +31,54 @@ class RoundSpec:
     negatives: int
     key: tuple[int, ...]
     weight_decay: float = 0.0
-    threads: int = 1
     frozen_targets: bool = False
     reuse_rows: bool = False  # draw arcs in runs of one source, and share negatives more widely
 
 
+def empty_model(sampler: Sampler, dim: int) -> np.ndarray:
+    """Zeros for the sampler's rows, followed by room for the copies of its hot rows."""
+    return aligned_zeros(sampler.rows + len(sampler.hot) * sampler.copies, padded(dim), np.float16)
+
+
 def train(
-    model: np.ndarray,
-    samplers: Sequence[Sampler],
-    hot: np.ndarray,
-    spec: RoundSpec,
-    neighbours: Neighbours | None = None,
+    model: np.ndarray, sampler: Sampler, spec: RoundSpec, neighbours: Neighbours | None = None
 ) -> list[float]:
     """Train the model in place, and return the mean loss of each sweep.
 
-    The model ends with room for the copies of its hot rows. With `neighbours`, a sample leaves out
-    those negatives that are true targets of its source.
+    With `neighbours`, a sample leaves out those negatives that are true targets of its source.
     """
-    before, after = spec.progress
-    sweeps = max(
-        1,
-        round(_FEWEST_SWEEPS * (4 if len(hot) else 1) * (after - before)),
-        -(-spec.samples // (_LONGEST_SWEEP * spec.threads)),
+    model[sampler.rows :] = model[np.repeat(sampler.hot, sampler.copies)]
+    run, sharing = (64, 2 * sgd.BATCH) if spec.reuse_rows else (1, sgd.BATCH)
+    target_share = np.float32(not spec.frozen_targets)
+    step = sgd.Step(np.float32(1), target_share, np.float32(spec.weight_decay), sharing)
+    known = _read_only(neighbours or Neighbours(np.empty(0, np.int64), np.empty(0, np.int32)))
+    sweeps = _sweeps(sampler, spec)
+    shared = threads.new_round(
+        bits(model), _read_only(sampler), known, sweeps, step, run, spec.negatives
     )
-    sweeps = min(sweeps, max(1, spec.samples // _SHORTEST_SWEEP))
-    copies = _HotCopies(model, hot, spec.threads)
-    losses = []
-    with ThreadPoolExecutor(spec.threads) as pool:
-        mask = NegativeMask(neighbours, copies.originals) if neighbours else None
-        longest = -(-spec.samples // sweeps)
-        scheduler = ThreadScheduler(
-            model, spec.negatives, spec.threads, longest, pool.map, mask, spec.reuse_rows
-        )
-        for sweep, size in enumerate(split(spec.samples, np.ones(sweeps))):
-            done = before + (after - before) * (sweep + 0.5) / sweeps
-            rate = spec.learning_rate * max(1 - done, _LEAST_RATE)
-            step = sgd.Step(
-                np.float32(rate),
-                np.float32(not spec.frozen_targets),
-                np.float32(spec.weight_decay),
-                scheduler.sharing,
-            )
-            copies.spread()
-            loss = np.zeros(2)
-            for group, count in enumerate(split(size, [sampler.share for sampler in samplers])):
-                loss += scheduler.sweep(
-                    samplers[group], count, step, stream(*spec.key, sweep, group)
-                )
-            copies.merge()
-            if loss[1]:
-                losses.append(float(loss[0] / loss[1]))
-    return losses
+    width, shape = model.shape[1], sgd.shape_for(model.shape[1], spec.negatives)
+    # More threads than cores would only wait, and the result is the same.
+    running = min(sampler.threads, os.cpu_count() or 1)
+    workspaces = [threads.new_workspace(width, spec.negatives) for _ in range(running)]
+    parallel_map(lambda own: threads.work(shared, own, shape), workspaces, running)
+    totals = shared.losses.sum(axis=1)[:-1].reshape(-1, len(sampler.shares), 2).sum(axis=1)
+    return [float(loss / measured) for loss, measured in totals if measured]
+
+
+def _sweeps(sampler: Sampler, spec: RoundSpec) -> Sweeps:
+    """Each is cut into one for each side. An empty one at the end merges the hot rows."""
+    before, after = spec.progress
+    count = max(
+        1,
+        round(_FEWEST_SWEEPS * (4 if len(sampler.hot) else 1) * (after - before)),
+        -(-spec.samples // (_LONGEST_SWEEP * sampler.threads)),
+    )
+    count = min(count, max(1, spec.samples // _SHORTEST_SWEEP))
+    samples = np.array([*split(spec.samples, np.tile(sampler.shares, count)), 0])
+    sweeps, sides = np.divmod(np.arange(len(samples)), len(sampler.shares))
+    done = before + (after - before) * (sweeps + 0.5) / count
+    rates = spec.learning_rate * np.maximum(1 - done, _LEAST_RATE)
+    return Sweeps(sides, samples, rates.astype(np.float32), hashed(*spec.key, sweeps, sides))
 
 
 def split(total: int, shares: Sequence[float] | np.ndarray) -> list[int]:
@@ -89,23 +87,10 @@ def split(total: int, shares: Sequence[float] | np.ndarray) -> list[int]:
     return np.diff(np.rint(ends / ends[-1] * total), prepend=0).astype(np.int64).tolist()
 
 
-class _HotCopies:
-    """The copies of hot rows, which are merged after each sweep as shards' deltas are."""
-
-    def __init__(self, model: np.ndarray, hot: np.ndarray, threads: int) -> None:
-        self.model, self.hot, self.each = model, hot, copies_of_hot_row(threads)
-        self.originals = np.repeat(hot, self.each)
-        self.rows = model[len(model) - len(self.originals) :]
-
-    def spread(self) -> None:
-        self.rows[:] = self.model[self.originals]
-
-    def merge(self) -> None:
-        if not len(self.hot):
-            return
-        deltas = quantize(self.rows - self.model[self.originals])
-        merged = quantize(self.model[self.hot], np.int16)
-        row_of = np.repeat(np.arange(len(merged), dtype=np.int32), self.each)
-        unused = empty_quantized(len(merged), self.model.shape[1])
-        apply_deltas(merged, deltas, row_of, np.array([0, len(deltas)]), unused)
-        self.model[self.hot] = dequantize(merged)
+def _read_only(record: Any) -> Any:
+    """Arrays read from a file are read-only, and numba would compile once for each kind."""
+    fields = [each.view() if isinstance(each, np.ndarray) else each for each in record]
+    for each in fields:
+        if isinstance(each, np.ndarray):
+            each.setflags(write=False)
+    return type(record)(*fields)

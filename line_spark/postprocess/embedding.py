@@ -19,7 +19,8 @@ class OrderEmbedding:
     trained: TrainedOrder
     diagnostics: Diagnostics
     transform: Transform
-    smoothed: list[StoredArray] | None = None  # by block; or only filled in, if it has no steps
+    smoothed: list[StoredArray] | None = None  # by partition; only filled in, if it has no steps
+    diffused: list[StoredArray] | None = None
     drift: float | None = None  # the median of 1 - cosine to the parent
 
     def raw_tables(self, partition: int) -> list[np.ndarray]:
@@ -37,18 +38,15 @@ class OrderEmbedding:
         if not self.smoothed:
             rows = self.centred(partition)
         else:
-            block, own = self.trained.model.blocks.locate(partition)
-            rows = dequantize(self.smoothed[block].rows(own.start, own.stop).read())
-            # With no smoothing, trained rows need not have been rounded.
-            rows = (
-                unit(rows, out=rows)
-                if self.transform.smoothing
-                else filled(self.centred(partition), rows)
-            )
+            rows = dequantize(self.smoothed[partition].read())
+            if self.diffused:
+                rows = self.transform.combined(rows, dequantize(self.diffused[partition].read()))
+            elif not self.transform.smoothing:  # trained rows need not have been rounded
+                rows = filled(self.centred(partition), rows)
         # A vertex with no trained one within reach gets the average direction.
         average = self.diagnostics.centre.sum(axis=0, keepdims=True)
         rows[squares(rows) == 0] = unit(average if average.any() else average + 1)
-        return self.transform.rotated(rows)
+        return self.transform.published(rows)
 
     def _clear_untrained(self, partition: int, vectors: np.ndarray) -> None:
         if self.diagnostics.untrained:

@@ -71,6 +71,7 @@ def describe_version(
         densify=DensifySummary(job.densified_below, job.densified.arcs - job.without_held_out.arcs),
         samples=plan.samples,
         shards=plan.shards,
+        clusters=plan.clusters,
         threads=plan.threads,
         rounds=plan.rounds,
         seconds=seconds,
@@ -89,7 +90,7 @@ def _summary(embedding: OrderEmbedding) -> OrderSummary:
     found = embedding.diagnostics
     return OrderSummary(
         untrained_vertices=found.untrained,
-        smoothing_steps=embedding.transform.smoothing,
+        smoothing_steps=embedding.transform.smoothing + embedding.transform.diffusion,
         likeness=found.neighbour_cosine,
         spread=found.spread,
         auc=found.trained_auc.value if found.trained_auc else None,

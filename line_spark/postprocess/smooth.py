@@ -1,116 +1,133 @@
-"""Centring an order's vectors, filling in the untrained ones, and smoothing over neighbours."""
+"""Smoothing an order's vectors over the graph, as far as the graph calls for, and whitening them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from line_spark.array_files import writing
+from line_spark.array_files import StoredArray
 from line_spark.config import Settings
-from line_spark.fs import Location, parallel_map
-from line_spark.kernels.quantize import dequantize, empty_quantized, is_zero, quantize_into
+from line_spark.kernels.sparse import squares, unit
 from line_spark.postprocess.diagnostics import Diagnostics
 from line_spark.postprocess.embedding import OrderEmbedding
 from line_spark.spark.tasks import TaskRunner
-from line_spark.store.transform import Transform, filled, smoothed, transforms_of
+from line_spark.store.transform import (
+    Transform,
+    diffusion_step,
+    filling_step,
+    smoothing_step,
+    transforms_of,
+)
 from line_spark.store.version import Version
-from line_spark.train.neighbour_means import NeighbourMeans, SharedRows, share_rows
+from line_spark.train import smoother
+from line_spark.train.plan import Plan
+from line_spark.train.smoother import Smoother, Start
 
 _MOST_FILLS = 8  # hops from a trained vertex
 _LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
-# By order: there is a step for each of these that the mean cosine of neighbours exceeds.
-_COSINES_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.14, 0.14, 0.3)}
-_PARTITIONS_AT_ONCE = 2  # each is held as floats several times over
-
-Blend = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of rows and their neighbours' means
+_LEAST_COSINE = {1: 0, 2: 0.14}  # of neighbours, for an order to be smoothed
+_SMOOTHING_STEPS, _MOST_DIFFUSION_STEPS = 2, 40
+# Diffusion stops after step n if the concentration has risen by n times the first of these, or if
+# n times the squared roughness has reached the second.
+_RISE_FOR_A_STEP, _ROUGHNESS_LIMIT = 0.005, 0.15
+_WHITENING_FOR_A_STEP, _MOST_WHITENING = 1 / 12, 0.3  # exponents; 0.5 would whiten fully
+_VARIANCE_FLOOR = 0.03  # of the mean variance, so that whitening does not blow up noise
+_SAMPLE_A_STEP, _SAMPLE_TO_WHITEN = 8192, 32_768
 
 
 def choose_transform(
     settings: Settings, order: int, diagnostics: Diagnostics, parent: Version | None
 ) -> Transform:
-    """An order is smoothed only as far as neighbours are alike, which spares roles."""
+    """An order is smoothed only if neighbours are alike in it, which spares roles."""
     if settings.smooth == "off":
         return Transform(np.zeros_like(diagnostics.centre), 0)
     if parent:  # a side that was not centred must not be now, or all its vectors would move
         before = transforms_of(parent)[order]
-        return Transform(
-            diagnostics.centre * before.centre.any(axis=1, keepdims=True), before.smoothing
-        )
+        centre = diagnostics.centre * before.centre.any(axis=1, keepdims=True)
+        return Transform(centre, before.smoothing, before.diffusion)
     centre = diagnostics.centre * (diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
-    steps = sum(diagnostics.neighbour_cosine > least for least in _COSINES_FOR_STEPS[order])
-    return Transform(centre, 0 if order == 2 and settings.bipartite else steps)
+    if diagnostics.neighbour_cosine <= _LEAST_COSINE[order] or (order == 2 and settings.bipartite):
+        return Transform(centre, 0)
+    return Transform(centre, _SMOOTHING_STEPS, _MOST_DIFFUSION_STEPS if centre.any() else 0)
 
 
 @dataclass(frozen=True)
-class _BlockStep:
-    rows: SharedRows
-    missing: int  # vertices that have no vector yet
+class _Smoothed:
+    transform: Transform
+    smoothed: list[StoredArray]
+    diffused: list[StoredArray] | None = None
 
 
-def smooth(tasks: TaskRunner, embedding: OrderEmbedding, threads: int) -> OrderEmbedding:
-    missing, steps = embedding.diagnostics.untrained, embedding.transform.smoothing
-    if not (missing or steps):
+def smooth(
+    tasks: TaskRunner, embedding: OrderEmbedding, plan: Plan, is_refresh: bool
+) -> OrderEmbedding:
+    """A cold run may stop diffusing early. A refresh takes its parent's steps, to stay in its space."""
+    if not (embedding.diagnostics.untrained or embedding.transform.smoothing):
         return embedding
-    tasks, blocks = tasks.one_at_a_time, embedding.trained.model.blocks.count
-    last = tasks.map("centre", blocks, _centre_block, tasks.folder / "centred", embedding, threads)
+    start = Start(embedding.graph, embedding.trained.model.initializer.dim, embedding.centred)
+    done = smoother.run(tasks, plan, start, partial(_steps, embedding.transform, not is_refresh))
+    return replace(
+        embedding, transform=done.transform, smoothed=done.smoothed, diffused=done.diffused
+    )
 
-    def step(name: str, description: str, blend: Blend, is_last: bool) -> list[_BlockStep]:
-        shared = [each.rows for each in last]
-        arguments = tasks.folder / name, embedding, shared, blend, is_last, threads
-        done = tasks.map(description, blocks, _step_block, *arguments)
-        shared[0].own.file.parent.delete()
-        return done
 
-    for hop in range(1, _MOST_FILLS + 1 if missing else 0):
-        last = step(f"fill-{hop}", f"fill untrained vertices, hop {hop}", filled, is_last=False)
-        before, missing = missing, sum(each.missing for each in last)
+def _steps(transform: Transform, may_stop: bool, rows: Smoother) -> _Smoothed:
+    dim, missing = transform.centre.shape[1], rows.missing()
+    for _ in range(_MOST_FILLS if missing else 0):
+        rows.step(filling_step(dim))
+        before, missing = missing, rows.missing()
         if missing in (0, before):
             break
-    for number in range(1, steps + 1):
-        last = step(f"step-{number}", f"smooth, step {number}/{steps}", smoothed, number == steps)
-    return replace(embedding, smoothed=[each.rows.own for each in last])
+    for _ in range(transform.smoothing):
+        rows.step(smoothing_step(dim))
+    smoothed = rows.save()
+    if not transform.diffusion:
+        return _Smoothed(transform, smoothed)
+    sample = rows.sample(_SAMPLE_TO_WHITEN)
+    transform = replace(transform, diffusion=_diffuse(rows, transform.diffusion, may_stop))
+    sample = unit(transform.combined(sample, rows.sample(_SAMPLE_TO_WHITEN)))
+    exponent = min(_MOST_WHITENING, _WHITENING_FOR_A_STEP * transform.diffusion)
+    transform = replace(transform, whitening=whitening_of(sample, exponent))
+    return _Smoothed(transform, smoothed, rows.save())
 
 
-def _centre_block(
-    block: int, folder: Location, embedding: OrderEmbedding, threads: int
-) -> _BlockStep:
-    model = embedding.trained.model
-    rows = empty_quantized(len(model.blocks.span(block)), model.initializer.dim)
+def _diffuse(rows: Smoother, most: int, may_stop: bool) -> int:
+    """Returns the steps taken.
 
-    def centre(partition: int) -> None:
-        quantize_into(embedding.centred(partition), rows[model.blocks.locate(partition)[1]])
-
-    parallel_map(centre, model.blocks.partitions(block), min(threads, _PARTITIONS_AT_ONCE))
-    return _write_block(block, folder, embedding, rows, is_last=False)
-
-
-def _step_block(
-    block: int,
-    folder: Location,
-    embedding: OrderEmbedding,
-    shared: list[SharedRows],
-    blend: Blend,
-    is_last: bool,
-    threads: int,
-) -> _BlockStep:
-    means = NeighbourMeans(embedding.graph, embedding.trained.model.blocks, block, shared)
-    rows = np.empty(means.own_rows.shape, np.int16 if is_last else np.int8)
-
-    def update(vertices: slice, their_means: np.ndarray) -> None:
-        quantize_into(blend(dequantize(means.own_rows[vertices]), their_means), rows[vertices])
-
-    means.for_each(update, threads)
-    return _write_block(block, folder, embedding, rows, is_last)
+    Where a graph mixes quickly, either its vectors soon crowd into a few directions or neighbours
+    go on disagreeing. Where it mixes slowly neither happens, and distant structure is worth having.
+    """
+    sample = rows.sample(_SAMPLE_A_STEP)
+    at_first = _concentration(sample)
+    for number in range(1, most + 1):
+        roughness = rows.step(diffusion_step(number, sample.mean(axis=0)))
+        sample = rows.sample(_SAMPLE_A_STEP)
+        if may_stop and (
+            number * roughness**2 > _ROUGHNESS_LIMIT
+            or _concentration(sample) - at_first > number * _RISE_FOR_A_STEP
+        ):
+            return number
+    return most
 
 
-def _write_block(
-    block: int, folder: Location, embedding: OrderEmbedding, rows: np.ndarray, is_last: bool
-) -> _BlockStep:
-    with writing(folder, "block", block) as writer:
-        if is_last:
-            shared = SharedRows(writer.add(rows), copies={})
-        else:
-            shared = share_rows(
-                writer, embedding.graph, embedding.trained.model.blocks, block, rows
-            )
-    return _BlockStep(shared, int(is_zero(rows).sum()))
+def _concentration(rows: np.ndarray) -> float:
+    """The mean squared cosine of two centred rows: one over the directions that they use."""
+    centred = unit(rows - rows.mean(axis=0))
+    return float(squares(centred.T @ centred / len(rows)).sum())
+
+
+def whitening_of(sample: np.ndarray, exponent: float) -> np.ndarray:
+    """A matrix that evens out the variances in part, and keeps their sum.
+
+    It leaves alone the direction of the mean. Well-connected vertices lie along it, and their
+    cosines with others predict links.
+    """
+    sample = sample.astype(float)
+    mean = unit(sample.mean(axis=0, keepdims=True))
+    along = mean.T @ mean
+    across = np.eye(len(along)) - along
+    variances, axes = np.linalg.eigh(across @ (sample.T @ sample / len(sample)) @ across)
+    variances = np.maximum(variances, 1e-12)
+    scales = (variances + _VARIANCE_FLOOR * variances.mean()) ** -exponent
+    scales *= np.sqrt(variances.sum() / (variances @ scales**2))
+    return (across @ (axes * scales) @ axes.T @ across + along).astype(np.float32)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from line_spark.array_files import StoredArray
 from line_spark.config import Settings
 from line_spark.postprocess.drift import measure_drift
 from line_spark.postprocess.embedding import OrderEmbedding
@@ -18,6 +19,7 @@ from line_spark.spark.shuffle import Inbox
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.publishing import Draft
 from line_spark.store.tables import ARROW_IDS, EMBEDDINGS, MODEL, SIDES, as_bytes, as_lists
+from line_spark.train.locality import CLUSTER
 from line_spark.train.negatives import negative_weight
 
 Columns = dict[str, np.ndarray]
@@ -29,6 +31,7 @@ class Output:
     run: str
     id_type: str
     settings: Settings
+    clusters: list[StoredArray]  # by partition, or none
 
 
 def write_tables(
@@ -60,6 +63,8 @@ def _write(
     drift, anchors = measure_drift(Lookup(parent, vertices) if parent else None, published)
 
     model = fields_of(signatures_of(graph.lists(partition), vertices, keys)) | raw | anchors
+    if output.clusters:
+        model[CLUSTER] = output.clusters[partition].read()
     version.write(MODEL, partition, pa.table(ids | _as_arrow(model, as_bytes)), output.run)
     del raw, anchors, model
     columns = {

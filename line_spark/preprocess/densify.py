@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from line_spark import thresholds
 from line_spark.array_files import Stored, writing
 from line_spark.config import Settings
 from line_spark.errors import InputError
@@ -34,6 +33,7 @@ from line_spark.spark.tasks import TaskRunner
 from line_spark.store.figures import Totals
 from line_spark.store.version import Version
 
+_AUTO_BELOW, _AUTO_ARCS, _AUTO_MEAN_DEGREE = 32, 2**20, 8  # at most
 _AUTO_LARGEST_MIDDLE = 256  # neighbours; having a hub in common says little
 _MOST_GAINED = 4  # times N, so that densifying makes no new hubs
 
@@ -45,7 +45,7 @@ class DensifyRule:
 
 
 def choose_rule(settings: Settings, totals: Totals, parent: Version | None) -> DensifyRule | None:
-    """`auto` densifies only sparse graphs; on others, smoothing gains as much for less."""
+    """`auto` densifies sparse graphs, and less the larger they are: there smoothing gains more."""
     if isinstance(settings.densify, int):
         if settings.bipartite:
             raise InputError(
@@ -57,10 +57,9 @@ def choose_rule(settings: Settings, totals: Totals, parent: Version | None) -> D
     mean_degree = 2 * totals.edges / totals.vertices
     if parent and parent.settings.densify == "auto":  # so that it does not flip from night to night
         below = parent.manifest.densify.below
-    elif totals.vertices <= thresholds.GENEROUS_DENSIFY_VERTICES:
-        below = 32 if mean_degree < 8 else 0
     else:
-        below = 8 if mean_degree < 3 else 0
+        below = min(_AUTO_BELOW, _AUTO_ARCS // totals.vertices)
+        below = below if mean_degree < min(_AUTO_MEAN_DEGREE, below / 2) else 0
     return DensifyRule(below, _AUTO_LARGEST_MIDDLE) if below else None
 
 

@@ -5,19 +5,17 @@ import logging
 import os
 import shutil
 import sys
-import uuid
 from collections.abc import Iterator
 
 from pyspark.sql import SparkSession
 
-from line_spark.errors import InputError, LineError
-from line_spark.fs import Location, is_denied
+from line_spark.errors import LineError
+from line_spark.fs import Location
 from line_spark.spark.progress import Progress
 from line_spark.spark.resources import BATCH_BYTES, BATCH_ROWS, limits_batch_bytes, resources_of
 from line_spark.spark.tasks import TaskRunner
 
 NEEDS_JAVA = "Spark needs Java: install Java 17 or later (apt install openjdk-17-jre-headless)."
-_MOST_PROBES = 64
 
 
 def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSession:
@@ -64,30 +62,3 @@ def task_runner(
         yield TaskRunner(
             spark, folder, resources, progress, resources.partitions_at_once(task_memory)
         )
-
-
-def require_shared(tasks: TaskRunner, folders: list[Location]) -> None:
-    """Fail at once unless executors can read and write these folders."""
-    probes = [folder / f".probe-{uuid.uuid4().hex}" for folder in folders]
-    try:
-        for probe in probes:
-            probe.write_text("")
-        count = min(tasks.resources.slots, _MOST_PROBES)
-        tasks.one_at_a_time.map("probe the storage", count, _probe, probes)
-    finally:
-        for probe in probes:
-            probe.delete()
-
-
-def _probe(_index: int, probes: list[Location]) -> None:
-    for probe in probes:
-        try:
-            probe.write_text(probe.read_text())
-        except OSError as error:
-            if not (isinstance(error, FileNotFoundError) or is_denied(error)):
-                raise
-            raise InputError(
-                f"The executors cannot use {probe.parent} ({error}).\n"
-                "Put --output and --work-dir where every machine sees them: s3://, gs://, hdfs:// "
-                "or a shared mount, with credentials in the executors' environment."
-            ) from None

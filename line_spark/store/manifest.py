@@ -90,6 +90,7 @@ class Manifest:
     densify: DensifySummary = field(default_factory=DensifySummary)
     samples: int = 0
     shards: int = 1
+    clusters: int = 0
     threads: int = 1
     rounds: int = 1
     seconds: dict[str, float] = field(default_factory=dict)

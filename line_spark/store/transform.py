@@ -1,20 +1,28 @@
-"""How raw vectors become published ones: centred, smoothed and rotated, for each order."""
+"""How raw vectors become published ones, for each order. docs/method.md gives the reasons.
+
+centre -> a few smoothing steps -> diffusion -> the sum of those two -> whiten -> rotate
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from line_spark.kernels.smoothing import Blend
 from line_spark.kernels.sparse import squares, unit
+from line_spark.records import fields_of
 from line_spark.store.version import Version
 
-_STRENGTH = np.float32(2)  # of the neighbours' mean, against the vertex's own vector
+_STRENGTH = np.float32(2)  # of the neighbours' mean; any more and momentum would be unstable
+_WEIGHT_FOR_A_STEP, _MOST_WEIGHT = 0.25, 3  # of the diffused vector, beside the smoothed one
 
 
 @dataclass(frozen=True)
 class Transform:
     centre: np.ndarray  # (sides, dim): subtracted from unit vectors
     smoothing: int  # steps
+    diffusion: int = 0  # further steps, with momentum
+    whitening: np.ndarray | None = None
     rotation: np.ndarray | None = None
 
     def centred(self, raw: np.ndarray, sides: np.ndarray) -> np.ndarray:
@@ -27,19 +35,42 @@ class Transform:
             np.subtract(rows, centre, out=rows, where=(present & (sides == side))[:, None])
         return unit(rows, out=rows)
 
-    def rotated(self, rows: np.ndarray, back: bool = False) -> np.ndarray:
-        if self.rotation is None:
+    def combined(self, smoothed: np.ndarray, diffused: np.ndarray) -> np.ndarray:
+        """In the place of `diffused`. The smoothed part keeps a vertex apart from its neighbours."""
+        diffused *= np.float32(min(_MOST_WEIGHT, _WEIGHT_FOR_A_STEP * self.diffusion))
+        diffused += smoothed
+        return diffused
+
+    def published(self, rows: np.ndarray) -> np.ndarray:
+        """Whitened, rotated and at length one. `rows` may be overwritten."""
+        if (matrix := self._matrix()) is not None:
+            rows = rows @ matrix
+        return unit(rows, out=rows)
+
+    def unpublished(self, rows: np.ndarray) -> np.ndarray:
+        """Before whitening and rotation, at the same lengths."""
+        if (matrix := self._matrix()) is None:
             return rows
-        return rows @ (self.rotation.T if back else self.rotation)
+        return unit(rows @ np.linalg.inv(matrix)) * np.sqrt(squares(rows))[:, None]
+
+    def _matrix(self) -> np.ndarray | None:
+        if self.whitening is None or self.rotation is None:
+            return self.rotation if self.whitening is None else self.whitening
+        return self.whitening @ self.rotation
 
     def to_json(self) -> dict[str, Any]:
-        rotation = None if self.rotation is None else self.rotation.tolist()
-        return {"centre": self.centre.tolist(), "smoothing": self.smoothing, "rotation": rotation}
+        return {
+            name: value.tolist() if isinstance(value, np.ndarray) else value
+            for name, value in fields_of(self).items()
+        }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Transform":
-        rotation = saved["rotation"] and np.array(saved["rotation"], np.float32)
-        return cls(np.array(saved["centre"], np.float32), saved["smoothing"], rotation)
+        fields: dict[str, Any] = {
+            name: np.array(value, np.float32) if isinstance(value, list) else value
+            for name, value in saved.items()
+        }
+        return cls(**fields)
 
 
 def transforms_of(version: Version) -> dict[int, Transform]:
@@ -59,8 +90,19 @@ def filled(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return rows
 
 
-def smoothed(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """The neighbours' mean is short where they disagree, so such vertices are smoothed little."""
-    blended = _STRENGTH * means
-    blended += rows
-    return filled(unit(blended, out=blended), rows)
+def filling_step(dim: int) -> Blend:
+    """It moves only the vertices that have no vector."""
+    return Blend(np.float32(0), np.zeros(dim, np.float32), np.float32(0))
+
+
+def smoothing_step(dim: int) -> Blend:
+    return filling_step(dim)._replace(strength=_STRENGTH)
+
+
+def diffusion_step(number: int, mean: np.ndarray) -> Blend:
+    """With Nesterov's momentum, n steps reach about as far as n^2 / 3 plain ones.
+
+    Each takes out the rows' mean, towards which they would all fall.
+    """
+    momentum = (number + 1) / (number + 4) if number > 1 else 0
+    return Blend(_STRENGTH, (1 + _STRENGTH) * mean, np.float32(momentum))

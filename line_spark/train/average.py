@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from line_spark.array_files import ArrayWriter, Stored, StoredArray, store, writing
+from line_spark.array_files import ArrayWriter, Stored, StoredArray, store, store_array, writing
 from line_spark.fs import Location, parallel_map
 from line_spark.kernels.average import apply_deltas
-from line_spark.kernels.quantize import dequantize, empty_quantized, quantize
+from line_spark.kernels.quantize import empty_quantized, quantize
+from line_spark.kernels.simd import bits
 from line_spark.kernels.sparse import compact
 from line_spark.spark.tasks import TaskRunner
-from line_spark.train.checkpoint import Checkpoint
 from line_spark.train.context import TrainingContext
-from line_spark.train.model import Model
 from line_spark.train.shards import HeldRows
+from line_spark.train.warm_start import WarmStart
 
 Result = TypeVar("Result")
 _DRIVER_BYTES = 64 * 2**20  # below this, a Spark job takes longer than the work
@@ -34,6 +34,12 @@ class Routing:
 class MergedBlock:
     shared: StoredArray
     copies: StoredArray
+
+
+@dataclass(frozen=True)
+class StartedBlock:
+    private: StoredArray | None  # in a refresh
+    shared: MergedBlock | None  # with several shards
 
 
 def for_each_block(
@@ -83,15 +89,27 @@ def start_block(
     context: TrainingContext,
     folder: Location,
     routings: list[Stored[Routing]],
-    warm_start: Model | None,
-) -> MergedBlock:
-    routing = routings[block].read()
-    if warm_start:
-        shared = warm_start.stored[block].read()[routing.rows - first_row(context, block)]
-    else:
-        shared = quantize(context.initializer.rows(routing.rows), np.int16)
+    warm_start: WarmStart | None,
+) -> StartedBlock:
+    rows, first, private = (
+        warm_start.rows(block) if warm_start else None,
+        _first_row(context, block),
+        None,
+    )
     with writing(folder, "block", block) as writer:
-        return _write_block(writer, context, routing, shared, quantize(dequantize(shared)))
+        if not routings:  # the one shard holds the rows just as they are
+            return StartedBlock(None if rows is None else writer.add(rows), None)
+        routing = routings[block].read()
+        if rows is None:
+            shared = np.zeros((len(routing.rows), context.initializer.dim), np.float16)
+            context.initializer.fill(routing.rows, bits(shared))
+        else:
+            held = [shard.private for shard in context.shards]
+            private = writer.add(rows[numbers_in_block(held, block) - first])
+            shared = rows[routing.rows - first]
+        return StartedBlock(
+            private, _write_block(writer, context, routing, shared, quantize(shared))
+        )
 
 
 def merge_block(
@@ -99,16 +117,48 @@ def merge_block(
     context: TrainingContext,
     folder: Location,
     routings: list[Stored[Routing]],
-    last: Checkpoint,
+    before: list[StoredArray],
     deltas: list[StoredArray],
 ) -> MergedBlock:
-    routing, shared = routings[block].read(), last.shared[block].read().copy()
-    sent = read_from_shards(deltas, [shard.shared for shard in context.shards], block)
-    copies = empty_quantized(len(shared), context.initializer.dim)
-    apply_deltas(shared, sent, routing.positions, context.shared_indptr(block), copies)
-    del sent
+    routing = routings[block].read()
+    shared, copies = _merged(block, context, routing, before[block], deltas)
     with writing(folder, "block", block) as writer:
         return _write_block(writer, context, routing, shared, copies)
+
+
+def gather_block(
+    block: int,
+    context: TrainingContext,
+    folder: Location,
+    routings: list[Stored[Routing]],
+    before: list[StoredArray],
+    deltas: list[StoredArray],
+    private: list[StoredArray],
+) -> StoredArray:
+    """The last merge, which also puts each row in its place. One that no shard held is zero."""
+    routing, first = routings[block].read(), _first_row(context, block)
+    shared = _merged(block, context, routing, before[block], deltas)[0]
+    rows = np.zeros((_first_row(context, block + 1) - first, context.initializer.dim), np.float16)
+    rows[routing.rows - first] = shared
+    del shared
+    held = [shard.private for shard in context.shards]
+    rows[numbers_in_block(held, block) - first] = read_from_shards(private, held, block)
+    return store_array(folder, "block", block, rows)
+
+
+def _merged(
+    block: int,
+    context: TrainingContext,
+    routing: Routing,
+    before: StoredArray,
+    deltas: list[StoredArray],
+) -> tuple[np.ndarray, np.ndarray]:
+    """A block's shared rows, and the same quantized."""
+    shared = before.read().copy()
+    sent = read_from_shards(deltas, [shard.shared for shard in context.shards], block)
+    copies = empty_quantized(*shared.shape)
+    apply_deltas(bits(shared), sent, routing.positions, context.shared_indptr(block), copies)
+    return shared, copies
 
 
 def _write_block(
@@ -142,5 +192,5 @@ def pull_shared(
     return everyones[np.searchsorted(stored_numbers, numbers), :-_NUMBER_BYTES]
 
 
-def first_row(context: TrainingContext, block: int) -> int:
+def _first_row(context: TrainingContext, block: int) -> int:
     return context.initializer.order * int(context.blocks.first_vertices[block])

@@ -10,8 +10,8 @@ from line_spark.records import fields_of, from_json
 from line_spark.store.lease import Run, RunRecord
 from line_spark.train.plan import Plan
 
-_WORK_FORMAT = 3  # of checkpoints and plans; a run in another is not resumed
-_ARRAYS = ("private", "shared", "copies", "model")
+_WORK_FORMAT = 4  # of checkpoints and plans; a run in another is not resumed
+_ARRAYS = ("start", "private", "shared", "copies", "model", "clusters")
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,14 @@ class Checkpoint:
     """After a round there is a file for each shard, and one for each block."""
 
     rounds: int = 0
-    private: list[StoredArray] = field(default_factory=list)  # by shard: its private rows, as int16
-    shared: list[StoredArray] = field(default_factory=list)  # by block: its shared rows, as int16
-    copies: list[StoredArray] = field(
-        default_factory=list
-    )  # by block: the same as int8, for shards
+    # By block, before a refresh's first round: the private rows, one shard's after another's.
+    start: list[StoredArray] = field(default_factory=list)
+    private: list[StoredArray] = field(default_factory=list)  # by shard: its private rows
+    shared: list[StoredArray] = field(default_factory=list)  # by block: its shared rows
+    copies: list[StoredArray] = field(default_factory=list)  # by block: the same, quantized
     model: list[StoredArray] = field(default_factory=list)  # by block, in their place at the end
+    # By partition. Another processor might round differently, find others, and so misread the rows.
+    clusters: list[StoredArray] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)  # by round
     curve: list[float] = field(default_factory=list)  # the loss at finer steps
 
@@ -53,6 +55,12 @@ def load(run: Run, order: int) -> Checkpoint | None:
 
     saved = run.record.checkpoints.get(order)
     return saved and Checkpoint(**saved | {name: [*map(located, saved[name])] for name in _ARRAYS})
+
+
+def saved_clusters(run: Run) -> list[StoredArray]:
+    """Those of the run's checkpoints, if it has any."""
+    saved = filter(None, (load(run, order) for order in run.record.checkpoints))
+    return next((each.clusters for each in saved), [])
 
 
 def delete_replaced(old: Checkpoint, new: Checkpoint) -> None:

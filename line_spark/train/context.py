@@ -9,7 +9,7 @@ from line_spark.kernels.trainer import RoundSpec, split
 from line_spark.train.blocks import ParameterBlocks
 from line_spark.train.model import Initializer
 from line_spark.train.plan import Plan
-from line_spark.train.shards import Shard
+from line_spark.train.shards import HeldRows, Shard
 
 
 @dataclass(frozen=True)
@@ -25,17 +25,24 @@ class TrainingContext:
     def round_spec(self, number: int, round_: int) -> RoundSpec:
         plan, settings, shard = self.plan, self.settings, self.shards[number]
         samples = split(plan.samples, [each.weight for each in self.shards])[number]
+        before, after = plan.progress[round_ : round_ + 2]
         return RoundSpec(
-            samples=split(samples, np.ones(plan.rounds))[round_],
-            progress=(round_ / plan.rounds, (round_ + 1) / plan.rounds),
+            samples=split(samples, np.diff(plan.progress))[round_],
+            progress=(before, after),
             learning_rate=plan.learning_rate,
             negatives=settings.negatives,
             key=(settings.seed, self.generation, self.initializer.order, round_, number),
             weight_decay=settings.decay,
-            threads=plan.threads,
             reuse_rows=len(shard.private) + len(shard.shared) > plan.cached_rows,
         )
 
     def shared_indptr(self, block: int) -> np.ndarray:
         """Where each shard's shared rows in a block start, once all are put one after another."""
-        return np.cumsum([0, *(np.diff(shard.shared.indptr)[block] for shard in self.shards)])
+        return _indptr([shard.shared for shard in self.shards], block)
+
+    def private_indptr(self, block: int) -> np.ndarray:
+        return _indptr([shard.private for shard in self.shards], block)
+
+
+def _indptr(held: list[HeldRows], block: int) -> np.ndarray:
+    return np.cumsum([0, *(rows.indptr[block + 1] - rows.indptr[block] for rows in held)])

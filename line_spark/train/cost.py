@@ -1,7 +1,11 @@
-"""What a run will cost in memory, traffic and requests. docs/scaling.md explains the terms."""
+"""What a run will cost in memory, traffic and requests. docs/scaling.md explains the terms.
+
+Shared rows are counted as if the graph had no locality, so these are upper bounds.
+"""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,14 +13,15 @@ from line_spark import thresholds
 from line_spark.config import Settings
 from line_spark.kernels.simd import padded
 
+LOCALITY_DIM, LOCALITY_STEPS = 32, 16
 _PROCESS_BYTES = 330 * 2**20  # Python with numpy, Arrow, pandas and numba
 _ALIAS_BYTES = 20
 _BUILD_BYTES = 110  # for each arc, while a shard or a partition is being built
 _ENTRY_BYTES, _VERTEX_BYTES = 12, 40
 _ROUTING_BYTES = 8
+_COPY_BYTES = 12  # beside a row that is sent for smoothing: its vertex and its degree
 _MOST_DELTA_BYTES = 2**30  # that one block merges
 _READS_A_WRITE = 3  # about what a written byte costs, in bytes read
-_SMOOTHING_STEPS = 3  # at most
 # An object store's requests:
 _TO_WRITE, _TO_READ = 3, 2
 _FOR_A_RUN, _FOR_A_ROUND = 400, 25  # the driver's: its lease, deleting, and publishing
@@ -26,9 +31,106 @@ _FOR_A_PARTITION = 100  # in all stages but smoothing
 @dataclass(frozen=True)
 class GraphSize:
     vertices: int
-    arcs: int
+    arcs: int  # that are trained on
     partitions: int
     degrees: dict[int, int]  # vertices by their number of neighbours
+
+    @cached_property
+    def histogram(self) -> np.ndarray:
+        """(2, n): the degrees, and how often each occurs."""
+        return np.array(list(self.degrees.items()), float).T
+
+    @property
+    def entries(self) -> float:
+        return float(self.histogram[0] @ self.histogram[1])
+
+    def reaching(self, groups: int, more_arcs: int = 0) -> float:
+        """The vertices that have an arc into one given group, of some random ones."""
+        degrees, often = self.histogram
+        arcs = degrees * self.arcs / self.entries + more_arcs
+        return float((1 - (1 - 1 / groups) ** arcs) @ often)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The bytes of one round or one smoothing step."""
+
+    written: float
+    read: float
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One way to run a job."""
+
+    size: GraphSize
+    settings: Settings
+    shards: int
+    threads: int = 1
+    rounds: int = 1
+
+    @property
+    def global_negatives(self) -> bool:
+        return self.shards == 1 or self.size.vertices <= thresholds.GLOBAL_NEGATIVES_VERTICES
+
+    @cached_property
+    def blocks(self) -> int:
+        """Up to one for each shard, to share the merging; but each pair of the two costs requests."""
+        by_rows = self.size.vertices * (self.settings.dim + 1) / thresholds.BLOCK_BYTES
+        room = min(_MOST_DELTA_BYTES, (self.settings.task_memory or math.inf) / 3)
+        by_deltas = self.bytes_to_merge / room
+        return min(self.shards, self.size.partitions, math.ceil(max(by_rows, by_deltas)))
+
+    @property
+    def bytes_to_merge(self) -> float:
+        """Every shard's deltas, with their routing."""
+        held = self.shards * max(map(self.shared_rows, self.settings.orders))
+        return held * (self.settings.dim + 1 + _ROUTING_BYTES)
+
+    def private_rows(self, order: int) -> float:
+        """Of a shard."""
+        return self.size.vertices * (order if self.shards == 1 else (order - 1) / self.shards)
+
+    def shared_rows(self, order: int) -> float:
+        """Of a shard. Each arc into a vertex may bring its row in."""
+        if self.global_negatives:
+            return self.size.vertices * (self.shards > 1)
+        return self.size.reaching(self.shards, more_arcs=order == 1)
+
+    @property
+    def neighbours_elsewhere(self) -> float:
+        """The rows that one block needs from the others, for its neighbours' means."""
+        return self.size.reaching(self.blocks) * (1 - 1 / self.blocks)
+
+    @cached_property
+    def widest_in_one_task(self) -> int:
+        """The most dimensions at which smoothing in one task takes no more memory than the rest."""
+        if self.shards == 1:
+            return self.settings.dim
+        room = max(_needs(self).values()) - _smoothing_lists_bytes(self.size)
+        return max(0, int(room / self.size.vertices / 2) - 1)
+
+    @property
+    def smoothing_steps(self) -> int:
+        """A guess, from graphs of this mean degree: the vectors themselves decide."""
+        guess = np.clip(150 * self.size.vertices / self.size.entries, 3, 42)
+        return round(guess) * (self.settings.smooth != "off")
+
+    def round_traffic(self, order: int) -> Traffic:
+        vertices, dim = self.size.vertices, self.settings.dim
+        held = self.shards * self.shared_rows(order)
+        written = read = held
+        if one_copy_pays(vertices, self.shards, held):
+            written, read = vertices, self.shards * vertices
+        model = 2 * dim * order * vertices
+        return Traffic(model + (dim + 1) * (held + written), model + (dim + 1) * (held + read))
+
+    def step_traffic(self, dim: int) -> Traffic:
+        if dim <= self.widest_in_one_task:
+            return Traffic(0, 0)
+        own = self.size.vertices * (dim + 1)
+        copies = self.blocks * self.neighbours_elsewhere * (dim + 1 + _COPY_BYTES)
+        return Traffic(own + copies, 2 * own + copies + 2 * self.size.entries * _ENTRY_BYTES)
 
 
 @dataclass(frozen=True)
@@ -40,33 +142,15 @@ class Cost:
     requests: int  # in the whole run, if the work folder and the store are on an object store
 
 
-def predict(size: GraphSize, settings: Settings, shards: int, rounds: int) -> Cost:
-    traffic = _traffic(size, settings, shards, max(settings.orders))
+def predict(layout: Layout) -> Cost:
+    traffic = layout.round_traffic(max(layout.settings.orders))
     return Cost(
-        task_bytes=task_bytes(size, settings, shards),
+        task_bytes=task_bytes(layout),
         written_bytes=round(traffic.written),
-        read_bytes=round(traffic.model + traffic.deltas + traffic.copies_read),
-        work_bytes=_work_bytes(size, settings, shards, rounds),
-        requests=_requests(size, settings, shards, rounds),
+        read_bytes=round(traffic.read),
+        work_bytes=_work_bytes(layout),
+        requests=_requests(layout),
     )
-
-
-def block_count(size: GraphSize, settings: Settings, shards: int) -> int:
-    """Up to one for each shard, to share the merging; but each pair of the two costs requests."""
-    by_rows = size.vertices * (settings.dim + 1) / thresholds.BLOCK_BYTES
-    room = min(_MOST_DELTA_BYTES, (settings.task_memory or math.inf) / 3)
-    by_deltas = _bytes_to_merge(size, settings, shards) / room
-    return min(shards, size.partitions, math.ceil(max(by_rows, by_deltas)))
-
-
-def _bytes_to_merge(size: GraphSize, settings: Settings, shards: int) -> float:
-    """Every shard's deltas, with their routing."""
-    held = shards * _rows_of_a_shard(size, shards, min(settings.orders))[1]
-    return held * (settings.dim + 1 + _ROUTING_BYTES)
-
-
-def has_global_negatives(size: GraphSize, shards: int) -> bool:
-    return shards == 1 or size.vertices <= thresholds.GLOBAL_NEGATIVES_VERTICES
 
 
 def one_copy_pays(vertices: int, shards: int, held: float) -> bool:
@@ -74,97 +158,72 @@ def one_copy_pays(vertices: int, shards: int, held: float) -> bool:
     return vertices * (shards + _READS_A_WRITE) < held * (1 + _READS_A_WRITE)
 
 
-def task_bytes(size: GraphSize, settings: Settings, shards: int) -> int:
-    """The largest of what a task needs for a shard, for a block and for a partition."""
-    floats, quantized, order = 4 * padded(settings.dim), settings.dim + 1, max(settings.orders)
-    private, shared = _rows_of_a_shard(size, shards, order)
-    arcs, blocks = size.arcs / shards, block_count(size, settings, shards)
+def task_bytes(layout: Layout) -> int:
+    return round(_PROCESS_BYTES + max(_needs(layout).values()))
+
+
+def _needs(layout: Layout) -> dict[str, float]:
+    """What a task holds for a shard, for a block and for a partition."""
+    size, settings, is_sharded = layout.size, layout.settings, layout.shards > 1
+    halves, quantized, order = 2 * padded(settings.dim), settings.dim + 1, max(settings.orders)
+    private, shared = layout.private_rows(order), layout.shared_rows(order)
+    arcs = size.arcs / layout.shards
     partition_rows, partition_arcs = size.vertices / size.partitions, size.arcs / size.partitions
-    block_rows = partition_rows * -(-size.partitions // blocks)
-    needs = {
-        "training": (private + shared) * floats
+    block_rows = partition_rows * -(-size.partitions // layout.blocks)
+    smoothed = max(settings.dim, LOCALITY_DIM) + 1 + _COPY_BYTES
+    return {
+        "training": (private + shared) * halves
         + shared * (quantized + _ALIAS_BYTES)
         + arcs * _ALIAS_BYTES,
         "building a shard": arcs * _BUILD_BYTES,
-        "merging": 7 * block_rows * quantized * (shards > 1)
-        + _bytes_to_merge(size, settings, shards) * block_rows / size.vertices,
-        "smoothing": (3 * block_rows + 2 * _neighbours_elsewhere(size, blocks)) * quantized,
+        "starting a block": block_rows * (order * halves * (1 + is_sharded) + 3 * quantized)
+        + 2 * layout.neighbours_elsewhere * smoothed
+        + 4 * partition_rows * halves,
+        "merging": is_sharded * 7 * block_rows * quantized
+        + layout.bytes_to_merge * block_rows / size.vertices,
+        "smoothing": (3 * block_rows + 2 * layout.neighbours_elsewhere) * smoothed
+        if is_sharded
+        else 2 * size.vertices * quantized + _smoothing_lists_bytes(size),
         "building a partition": partition_arcs * _BUILD_BYTES,
-        "writing": partition_rows * floats * (2 + 2 * len(settings.orders))
+        "writing": partition_rows * halves * (4 + 4 * len(settings.orders))
         + partition_arcs * 2 * _ENTRY_BYTES,
     }
-    return round(_PROCESS_BYTES + max(needs.values()))
 
 
-def _rows_of_a_shard(size: GraphSize, shards: int, order: int) -> tuple[float, float]:
-    """The expected private and shared rows. Each arc into a vertex may bring its row in."""
-    if shards == 1:
-        return order * size.vertices, 0
-    is_global = has_global_negatives(size, shards)
-    shared = size.vertices if is_global else _reaching(size, shards, more_arcs=order == 1)
-    return (order - 1) * size.vertices / shards, shared
+def _smoothing_lists_bytes(size: GraphSize) -> float:
+    return 8 * size.entries + (8 + _COPY_BYTES) * size.vertices
 
 
-def _reaching(size: GraphSize, groups: int, more_arcs: int = 0) -> float:
-    """The vertices that have an arc into one given group, of some random ones."""
-    degrees, often = np.array(list(size.degrees.items()), float).T
-    arcs = degrees * size.arcs / (degrees @ often) + more_arcs
-    return float((1 - (1 - 1 / groups) ** arcs) @ often)
-
-
-def _neighbours_elsewhere(size: GraphSize, blocks: int) -> float:
-    """The rows that one block needs from the others, for its neighbours' means."""
-    return _reaching(size, blocks) * (1 - 1 / blocks)
-
-
-@dataclass(frozen=True)
-class _Traffic:
-    """The bytes of one round."""
-
-    model: float
-    deltas: float
-    copies: float  # of the shared rows, as written
-    copies_read: float
-
-    @property
-    def written(self) -> float:
-        return self.model + self.deltas + self.copies
-
-
-def _traffic(size: GraphSize, settings: Settings, shards: int, order: int) -> _Traffic:
-    quantized, held = settings.dim + 1, shards * _rows_of_a_shard(size, shards, order)[1]
-    written = read = held
-    if one_copy_pays(size.vertices, shards, held):
-        written, read = size.vertices, shards * size.vertices
-    return _Traffic(
-        *(quantized * rows for rows in (2 * order * size.vertices, held, written, read))
-    )
-
-
-def _work_bytes(size: GraphSize, settings: Settings, shards: int, rounds: int) -> int:
+def _work_bytes(layout: Layout) -> int:
     """A round or a smoothing step is deleted only once the next is safe, so two exist at the peak."""
-    quantized, blocks = settings.dim + 1, block_count(size, settings, shards)
-    *earlier, last = (_traffic(size, settings, shards, order) for order in settings.orders)
-    shard_files = size.arcs * _ALIAS_BYTES + last.deltas / quantized * (_ALIAS_BYTES + 8)
-    training = (
-        shard_files + last.written + (last.written if rounds > 1 else last.model * (shards > 1))
-    )
-    step = size.vertices * quantized + blocks * _neighbours_elsewhere(size, blocks) * (
-        quantized + 12
-    )
-    smoothed = 2 * quantized * size.vertices * len(earlier)
-    smoothing = last.model + (2 * step + smoothed) * (settings.smooth != "off")
+    size, dim, orders = layout.size, layout.settings.dim, layout.settings.orders
+    models = [2 * dim * order * size.vertices for order in orders]
+    held = layout.shards * layout.shared_rows(orders[-1])
+    shard_files = size.arcs * _ALIAS_BYTES + held * (_ALIAS_BYTES + _ROUTING_BYTES)
+    a_round = layout.round_traffic(orders[-1]).written
+    before = a_round if layout.rounds > 1 else models[-1] * (layout.shards > 1)
+    training = sum(models[:-1]) + shard_files + a_round + before
+    saved = 2 * (dim + 1) * size.vertices * len(orders)
+    steps = saved + 2 * layout.step_traffic(dim).written
+    smoothing = sum(models) + steps * (layout.smoothing_steps > 0)
     graph = size.arcs * _ENTRY_BYTES + size.vertices * _VERTEX_BYTES
-    return round(graph + sum(each.model for each in earlier) + max(training, smoothing))
+    return round(graph + max(training, smoothing))
 
 
-def _requests(size: GraphSize, settings: Settings, shards: int, rounds: int) -> int:
-    blocks = block_count(size, settings, shards)
+def _requests(layout: Layout) -> int:
+    shards, blocks, partitions = layout.shards, layout.blocks, layout.size.partitions
     exchange = 2 * shards * blocks * (shards > 1)  # deltas one way, and copies back
     files = shards + blocks * (shards > 1)
     a_round = exchange * _TO_READ + files * (2 * _TO_READ + _TO_WRITE) + _FOR_A_ROUND
-    a_step = blocks * (blocks * _TO_READ + _TO_WRITE) + 4 * _TO_READ * size.partitions
-    steps = (1 + _SMOOTHING_STEPS) * (settings.smooth != "off")
+    a_step = blocks * (blocks * _TO_READ + 2 * _TO_WRITE) + 4 * _TO_READ * partitions
+
+    def smoothing(dim: int, steps: int) -> int:
+        return a_step * (min(1, steps) if dim <= layout.widest_in_one_task else 1 + steps)
+
     # Routing the rows before the rounds and gathering them after cost about two more.
-    an_order = (rounds + 2) * a_round + steps * a_step
-    return _FOR_A_RUN + _FOR_A_PARTITION * size.partitions + len(settings.orders) * an_order
+    an_order = (layout.rounds + 2) * a_round + smoothing(
+        layout.settings.dim, layout.smoothing_steps
+    )
+    locality = smoothing(LOCALITY_DIM, LOCALITY_STEPS) * (shards > 1)
+    orders = len(layout.settings.orders)
+    return _FOR_A_RUN + _FOR_A_PARTITION * partitions + locality + orders * an_order

@@ -3,12 +3,13 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from line_spark.array_files import StoredArray
 from line_spark.config import Settings
 from line_spark.log import log
 from line_spark.preprocess.diff import GraphDiff
@@ -22,10 +23,11 @@ from line_spark.train.checkpoint import Checkpoint
 from line_spark.train.context import TrainingContext
 from line_spark.train.cost import one_copy_pays
 from line_spark.train.edge_weights import Objective
+from line_spark.train.locality import find_clusters
 from line_spark.train.model import Initializer, Model
 from line_spark.train.plan import Plan
 from line_spark.train.shards import build_shards
-from line_spark.train.warm_start import warm_start
+from line_spark.train.warm_start import WarmStart, with_copies
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class TrainingInput:
     densified_below: int  # neighbours; 0 if it was not
     diff: GraphDiff | None
     plan: Plan
+    clusters: list[StoredArray] = field(default_factory=list)  # by partition, with several shards
 
     @property
     def generation(self) -> int:
@@ -48,6 +51,20 @@ class TrainedOrder:
     model: Model
     losses: list[float]  # by round
     curve: list[float]  # at finer steps
+
+
+def with_clusters(tasks: TaskRunner, run: Run, job: TrainingInput) -> TrainingInput:
+    if job.plan.shards == 1:
+        return job
+    if not (clusters := checkpoint.saved_clusters(run)):
+        tasks = tasks.labelled("locality")
+        temporary = tasks.within(f"{GRAPH}/locality")
+        with tasks.progress.stage("shard"):
+            clusters = find_clusters(
+                tasks.within("clusters"), temporary, job.graph, job.plan, job.diff
+            )
+            temporary.folder.delete()
+    return replace(job, clusters=clusters)
 
 
 def train_order(
@@ -79,7 +96,7 @@ def _training_context(
             ranks = pagerank(tasks, job.densified)
     with tasks.progress.stage("shard"):
         objective = Objective(job.densified, initializer.order, settings, ranks, status)
-        shards = build_shards(tasks, objective, job.plan)
+        shards = build_shards(tasks, objective, job.plan, job.clusters)
     held = sum(len(shard.shared) for shard in shards)
     one_copy = one_copy_pays(job.graph.partitioning.vertices, len(shards), held)
     return TrainingContext(
@@ -95,23 +112,26 @@ def _train(
     context: TrainingContext,
     last: Checkpoint | None,
 ) -> Checkpoint:
-    order, start = context.initializer.order, None
-    if job.diff and not last:
-        with tasks.progress.stage("inherit"):
-            start = warm_start(temporary.within("start"), job.graph, job.diff, context)
-    with tasks.progress.stage("train"):
+    order = context.initializer.order
+    with tasks.progress.stage("shard"):
         routings = rounds.route_blocks(temporary, context)
-        last = last or rounds.first_checkpoint(tasks, context, routings, start)
-        for newer in _logged(
+    if not last:
+        with tasks.progress.stage("inherit" if job.diff else "train"):
+            start = None
+            if job.diff:
+                start = WarmStart(job.graph, job.diff, context.blocks, context.initializer)
+                start = with_copies(temporary.within("start"), start)
+            last = rounds.first_checkpoint(tasks, context, routings, start)
+    with tasks.progress.stage("train"):
+        for done in _logged(
             rounds.run_rounds(tasks, context, routings, last), context, last.rounds
         ):
+            newer = replace(done, clusters=job.clusters)
             checkpoint.save(run, order, newer)
             checkpoint.delete_replaced(last, newer)
             last = newer
-        final = rounds.gather_model(tasks, context, routings, last)
-        checkpoint.save(run, order, final)
-        checkpoint.delete_replaced(last, final)
-    return final
+        rounds.delete_last_round(tasks, context)
+    return last
 
 
 def _logged(
@@ -119,7 +139,7 @@ def _logged(
 ) -> Iterator[Checkpoint]:
     """Pass on each round's checkpoint and, once the caller has saved it, log a line for it."""
     started, plan, order = time.perf_counter(), context.plan, context.initializer.order
-    all_rounds = plan.rounds * (1 + max(context.settings.orders) - order)
+    orders_left = 1 + max(context.settings.orders) - order
     bar = tqdm(
         desc=f"order {order}",
         total=plan.rounds,
@@ -131,10 +151,14 @@ def _logged(
     with bar, contextlib.nullcontext() if bar.disable else logging_redirect_tqdm([log]):
         for last in checkpoints:
             yield last
-            each = (time.perf_counter() - started) / (last.rounds - done)
+            seconds, progress = time.perf_counter() - started, plan.progress[last.rounds]
+            rate = (progress - plan.progress[done]) / seconds  # of an order, in a second
+            # Early rounds are mostly exchange and late ones mostly training, so take the mean pace.
+            pace = (rate + (last.rounds - done) / plan.rounds / seconds) / 2
+            left = (orders_left - (progress + last.rounds / plan.rounds) / 2) / pace
             log.info(
-                f"order {order} round {last.rounds}/{plan.rounds} ({last.rounds / plan.rounds:.0%}): "
-                f"loss {last.losses[-1]:.4f}, {plan.samples / plan.rounds / each / 1e6:.1f}M samples/s, "
-                f"{timedelta(seconds=round(each * (all_rounds - last.rounds)))} left"
+                f"order {order} round {last.rounds}/{plan.rounds} ({progress:.0%}): "
+                f"loss {last.losses[-1]:.4f}, {plan.samples * rate / 1e6:.1f}M samples/s, "
+                f"{timedelta(seconds=round(left))} left"
             )
             bar.update()

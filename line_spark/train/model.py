@@ -6,7 +6,7 @@ import numpy as np
 
 from line_spark.array_files import StoredArray
 from line_spark.kernels.hashing import fill_uniform, stream
-from line_spark.kernels.quantize import dequantize
+from line_spark.kernels.quantize import as_floats
 from line_spark.train.blocks import ParameterBlocks
 
 
@@ -19,7 +19,7 @@ class Initializer:
     seed: int
 
     def fill(self, rows: np.ndarray, out: np.ndarray) -> None:
-        """Write the start of these rows of the model into zeros."""
+        """Write the start of these rows of the model into zeros: float32, or the bits of float16."""
         vertices, tables = np.divmod(rows, np.int32(self.order))
         fill_uniform(
             out, np.where(tables == 0, vertices, -1), self.dim, stream(self.seed, self.order)
@@ -35,7 +35,7 @@ class Initializer:
 class Model:
     initializer: Initializer
     blocks: ParameterBlocks
-    stored: list[StoredArray]  # every row of each block, quantized to int16
+    stored: list[StoredArray]  # every row of each block, as float16
 
     @property
     def order(self) -> int:
@@ -44,10 +44,10 @@ class Model:
     def tables(self, partition: int) -> list[np.ndarray]:
         """A partition's vectors and then, in second order, its contexts."""
         rows = self._read(partition)
-        return [dequantize(rows[table :: self.order]) for table in range(self.order)]
+        return [as_floats(rows, table, self.order) for table in range(self.order)]
 
     def vectors(self, partition: int) -> np.ndarray:
-        return dequantize(self._read(partition)[:: self.order])
+        return as_floats(self._read(partition), 0, self.order)
 
     def _read(self, partition: int) -> np.ndarray:
         block, vertices = self.blocks.locate(partition)

@@ -8,7 +8,7 @@ import numpy as np
 from line_spark.kernels.sparse import group_by, pair_ends, pair_keys, sum_repeats
 from line_spark.records import take
 from line_spark.train.edge_weights import SourceWeights
-from line_spark.train.partition import Sharding
+from line_spark.train.partition import ShardedSegment
 
 
 def negative_weight(degrees: np.ndarray) -> np.ndarray:
@@ -22,29 +22,25 @@ class Negatives:
     sides: np.ndarray  # of the sources that it is a negative for
 
 
-def negatives_by_shard(
-    weights: SourceWeights, sides: np.ndarray, sharding: Sharding, is_global: bool
-) -> Iterator[tuple[int, Negatives]]:
-    """A partition's vertices as negatives, for each shard that draws them.
-
-    If not `is_global`, a vertex's weight follows its incoming arcs to their shards, which hold its
-    row anyway. The shards' distributions then add up to the global one.
-    """
-    objective, span = weights.objective, weights.lists.span
+def as_negatives(weights: SourceWeights, sides: np.ndarray) -> Negatives:
+    """All the vertices of a partition."""
     degrees = weights.out_weights + weights.in_weights + 2 * weights.lift
-    everyone = Negatives(span, negative_weight(degrees), sides ^ objective.graph.two_sided)
-    if is_global:
-        yield from ((shard, everyone) for shard in range(sharding.count))
-        return
-    unreached = np.flatnonzero(weights.in_weights == 0)
-    for shard, positions in group_by(sharding.home_of(span[unreached])):
-        yield shard, take(everyone, unreached[positions])
-    for _, segment in weights.lists:
-        incoming = objective.incoming(segment)
-        arcs = np.flatnonzero(incoming)
-        shards = sharding.shard_of(segment.neighbours[arcs], span[segment.owners[arcs]])
-        keys, arriving = sum_repeats(pair_keys(shards, segment.owners[arcs]), incoming[arcs])
-        shards, targets = pair_ends(keys)
-        parts = everyone.weights[targets] * arriving / weights.in_weights[targets]
-        divided = Negatives(span[targets], parts, everyone.sides[targets])
-        yield from ((shard, take(divided, positions)) for shard, positions in group_by(shards))
+    opposite = sides ^ weights.objective.graph.two_sided
+    return Negatives(weights.lists.span, negative_weight(degrees), opposite)
+
+
+def following_arcs(
+    everyone: Negatives, weights: SourceWeights, segment: ShardedSegment
+) -> Iterator[tuple[int, Negatives]]:
+    """By shard. A vertex's weight follows its incoming arcs to the shards that hold its row anyway.
+
+    The shards' distributions then add up to the global one.
+    """
+    incoming = weights.objective.incoming(segment.lists)
+    arcs = np.flatnonzero(incoming)
+    keys = pair_keys(segment.incoming[arcs], segment.lists.owners[arcs])
+    keys, arriving = sum_repeats(keys, incoming[arcs])
+    shards, targets = pair_ends(keys)
+    parts = everyone.weights[targets] * arriving / weights.in_weights[targets]
+    divided = Negatives(everyone.vertices[targets], parts, everyone.sides[targets])
+    return ((shard, take(divided, positions)) for shard, positions in group_by(shards))

@@ -1,44 +1,57 @@
 """Choosing samples, the learning rate, shards, threads and rounds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from line_spark import thresholds
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.spark.resources import Resources
-from line_spark.train.cost import (
-    Cost,
-    GraphSize,
-    block_count,
-    has_global_negatives,
-    predict,
-    task_bytes,
-)
+from line_spark.train.cost import Cost, GraphSize, Layout, predict, task_bytes
+from line_spark.train.duration import Duration, estimate
 
 _REFRESH_SAMPLES, _REFRESH_RATE = 0.2, 0.4  # of a cold run's, when little has changed
-_SAMPLES_WORTH_A_SHARD = 250_000_000
-_VERTICES_WORTH_A_THREAD, _SAMPLES_WORTH_A_THREAD = 1000, 700_000
-_MOST_THREADS = 16
-_SAMPLES_A_CHECKPOINT = 500_000_000  # for each thread
-_MOST_SHARDS = 4096
+_VERTICES_WORTH_A_THREAD, _SAMPLES_WORTH_A_STRATUM = 1000, 2**16
+_MOST_THREADS, _MOST_SHARDS = 64, 4096
+_SAMPLES_A_CHECKPOINT = 1_000_000_000  # for each thread
+_CLUSTERS_IN_A_SHARD = 16
+_MERGES_FOR_A_DOUBLING, _FEWEST_MERGES, _FEWEST_MERGES_IN_A_REFRESH, _MOST_MERGES = 3.2, 4, 2, 64
+_SLOW_STORAGE, _USUAL_STORAGE, _FAST_STORAGE = 2**24, 2**29, 2**32  # bytes a second, for one task
 
 
 @dataclass(frozen=True)
 class Effort:
     samples: int  # for each order
     learning_rate: float
+    share_of_cold: float  # of the samples times the rate, which is how far the rows can move
 
 
 @dataclass(frozen=True)
-class Plan(Effort):
+class Plan:
+    samples: int
+    learning_rate: float
     shards: int
     blocks: int
+    clusters: int  # a power of two, or 0 with one shard
     threads: int
+    threads_alone: int  # for a task that has no other beside it
     rounds: int
     global_negatives: bool
     cached_rows: int
+    widest_in_one_task: int  # the most dimensions at which one task can smooth the whole graph
     cost: Cost
+    duration: Duration
+
+    @property
+    def progress(self) -> np.ndarray:
+        """The share of the samples done before each round, and then one.
+
+        Shards agree on the graph's large-scale structure early or never, so early rounds are short.
+        """
+        return np.linspace(0, 1, self.rounds + 1) ** (2 if self.shards > 1 else 1)
 
 
 def choose_effort(vertices: int, arcs: int, settings: Settings, restarted: int | None) -> Effort:
@@ -50,37 +63,55 @@ def choose_effort(vertices: int, arcs: int, settings: Settings, restarted: int |
         max(550 * math.sqrt(vertices * arcs), 10 * arcs, floor) * (3 if settings.links else 1)
     )
     if restarted is None:
-        return Effort(settings.samples or cold, settings.learning_rate)
+        return Effort(settings.samples or cold, settings.learning_rate, 1)
     share = restarted / vertices
     samples = settings.samples or int(cold * min(1, max(_REFRESH_SAMPLES, 1.5 * share)))
     # Beyond a cold run's samples, steps shrink, or the vectors would wander out of their space.
-    return Effort(
-        samples, settings.learning_rate * max(_REFRESH_RATE, share) / max(1, samples / cold)
-    )
+    rate = max(_REFRESH_RATE, share) / max(1, samples / cold)
+    return Effort(samples, settings.learning_rate * rate, rate * samples / cold)
 
 
-def make_plan(size: GraphSize, settings: Settings, resources: Resources, effort: Effort) -> Plan:
+def make_plan(
+    size: GraphSize,
+    settings: Settings,
+    resources: Resources,
+    effort: Effort,
+    measure_storage: Callable[[], float],
+) -> Plan:
+    """The quickest plan that fits in memory. The storage is measured only if it decides which."""
     if not resources.local:
         settings = replace(settings, task_memory=settings.task_memory or resources.memory)
-    samples, shards = effort.samples, _choose_shards(size, settings, resources, effort.samples)
-    cores = (
-        resources.cores // min(shards, resources.slots) if resources.local else resources.task_cpus
-    )
-    threads = settings.threads or max(
-        1, min(cores, _useful_threads(size.vertices, samples / shards))
-    )
-    checkpoints = -(-samples // (_SAMPLES_A_CHECKPOINT * threads * shards))
-    rounds = min(settings.rounds or max(checkpoints, _merges(size, shards)), samples)
+    layouts = [
+        _layout(size, settings, resources, effort, shards)
+        for shards in _candidates(size, settings, resources)
+    ]
+
+    def duration(layout: Layout, storage: float) -> Duration:
+        return estimate(layout, effort.samples, resources.slots, storage)
+
+    def quickest(storage: float) -> Layout:
+        return min(layouts, key=lambda layout: duration(layout, storage).total)
+
+    storage = _USUAL_STORAGE
+    if quickest(_SLOW_STORAGE) is not quickest(_FAST_STORAGE):
+        storage = 2 ** round(math.log2(measure_storage()))  # so that noise seldom changes the plan
+    layout = quickest(storage)
+    shards = layout.shards
+    alone = resources.cores if resources.local else resources.task_cpus
     return Plan(
-        samples=samples,
+        samples=effort.samples,
         learning_rate=effort.learning_rate,
         shards=shards,
-        blocks=block_count(size, settings, shards),
-        threads=threads,
-        rounds=rounds,
-        global_negatives=has_global_negatives(size, shards),
+        blocks=layout.blocks,
+        clusters=2 ** math.ceil(math.log2(_CLUSTERS_IN_A_SHARD * shards)) if shards > 1 else 0,
+        threads=layout.threads,
+        threads_alone=settings.threads or alone,
+        rounds=layout.rounds,
+        global_negatives=layout.global_negatives,
         cached_rows=thresholds.CACHED_ROWS,
-        cost=predict(size, settings, shards, rounds),
+        widest_in_one_task=layout.widest_in_one_task,
+        cost=predict(layout),
+        duration=duration(layout, storage),
     )
 
 
@@ -88,40 +119,60 @@ def gigabytes(count: float) -> str:
     return f"{count / 2**30:.2f} GB"
 
 
-def _choose_shards(size: GraphSize, settings: Settings, resources: Resources, samples: int) -> int:
+def _candidates(size: GraphSize, settings: Settings, resources: Resources) -> list[int]:
+    """The numbers of shards that are worth weighing, ascending."""
+
     def budget(shards: int) -> int:
         return settings.task_memory or resources.memory // min(shards, resources.slots)
 
+    def need(shards: int) -> int:
+        return task_bytes(Layout(size, settings, shards))
+
     def fits(shards: int) -> bool:
-        return task_bytes(size, settings, shards) <= budget(shards)
+        return need(shards) <= budget(shards)
 
     fewest = next(filter(fits, range(1, _MOST_SHARDS)), None)
     shards, slots = settings.shards or fewest or _MOST_SHARDS, resources.slots
-    if not settings.shards and not resources.local:
-        shards = max(shards, min(slots, samples // _SAMPLES_WORTH_A_SHARD))
-        if shards > slots:
-            shards = min(_MOST_SHARDS, -(-shards // slots) * slots)  # whole waves of tasks
     if not fits(shards):
         raise InputError(
-            f"With {shards} shard(s) a task needs {gigabytes(task_bytes(size, settings, shards))}, "
+            f"With {shards} shard(s) a task needs {gigabytes(need(shards))}, "
             f"but it has {gigabytes(budget(shards))}.\n"
             + (f"Use --shards {fewest} or more, or raise" if fewest else "Lower --dim, or raise")
             + " --task-memory together with spark.executor.memoryOverhead."
         )
-    return shards
+    if settings.shards or (resources.local and shards == 1):  # its threads use the whole machine
+        return [shards]
+    whole_waves = min(_MOST_SHARDS, -(-shards // slots) * slots)
+    doublings = (2**power for power in range(whole_waves.bit_length()))
+    more = {whole_waves, *(each for each in doublings if each > shards)}
+    return sorted({shards, *filter(fits, more)})
 
 
-def _merges(size: GraphSize, shards: int) -> int:
-    """More shards drift further apart. In a large graph, where a merge is dear, few shards get few."""
-    merges = min(round(12 * math.log2(shards)), 64)
-    return (
-        merges
-        if size.vertices <= thresholds.CHEAP_MERGE_VERTICES
-        else min(merges, 8 * (shards - 1))
+def _layout(
+    size: GraphSize, settings: Settings, resources: Resources, effort: Effort, shards: int
+) -> Layout:
+    cores = (
+        resources.cores // min(shards, resources.slots) if resources.local else resources.task_cpus
     )
+    samples = effort.samples / shards
+    threads = settings.threads or max(1, min(cores, _useful_threads(size.vertices, samples)))
+    checkpoints = math.ceil(samples / (_SAMPLES_A_CHECKPOINT * threads))
+    rounds = settings.rounds or max(checkpoints, _merges(size, shards, effort))
+    return Layout(size, settings, shards, threads, min(rounds, effort.samples))
+
+
+def _merges(size: GraphSize, shards: int, effort: Effort) -> int:
+    """Replicas drift further apart the more there are, and the more rows they have in common."""
+    if shards == 1:
+        return 1
+    density = np.clip(math.sqrt(size.entries / size.vertices / 10), 1, 2.5)
+    cold = min(
+        _MOST_MERGES, max(_FEWEST_MERGES, _MERGES_FOR_A_DOUBLING * math.log2(shards)) * density
+    )
+    return max(_FEWEST_MERGES_IN_A_REFRESH, round(cold * effort.share_of_cold))
 
 
 def _useful_threads(vertices: int, samples: float) -> int:
-    """T threads share the samples, but run Python under the GIL for each of 2T^2 strata a sweep."""
-    by_samples = round((samples / _SAMPLES_WORTH_A_THREAD) ** (1 / 3))
+    """T threads cut the samples into 2T^2 strata, and they wait for each other between two."""
+    by_samples = round(math.sqrt(samples / _SAMPLES_WORTH_A_STRATUM / 2))
     return min(_MOST_THREADS, vertices // _VERTICES_WORTH_A_THREAD, by_samples)

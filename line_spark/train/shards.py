@@ -7,18 +7,19 @@ import numpy as np
 
 from line_spark.array_files import Stored, StoredArray, writing
 from line_spark.fs import Location
-from line_spark.kernels.sampling import Draws, Sampler, build_samplers
-from line_spark.kernels.sparse import compact, group_by, indptr_of, pair_ends, pair_keys
+from line_spark.kernels.sampling import Draws, Sampler, build_sampler
+from line_spark.kernels.sparse import compact, group_by, index_in, indptr_of, pair_ends, pair_keys
+from line_spark.preprocess.graph import Adjacency
 from line_spark.records import concat, take
 from line_spark.spark.shuffle import Inbox, Message, Shuffle
 from line_spark.spark.tasks import TaskRunner
 from line_spark.train.blocks import ParameterBlocks
 from line_spark.train.edge_weights import Objective, SourceWeights
-from line_spark.train.negatives import Negatives, negatives_by_shard
-from line_spark.train.partition import Sharding, choose_sharding
+from line_spark.train.negatives import Negatives, as_negatives, following_arcs
+from line_spark.train.partition import ShardedSegment, Sharding, choose_sharding
 from line_spark.train.plan import Plan
 
-_ARCS, _NEGATIVES = 0, 1  # the keys of messages
+_ARCS, _NEGATIVES, _PRIVATE = 0, 1, 2  # the keys of messages
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,7 @@ class Shard:
 
     private: HeldRows
     shared: HeldRows
-    samplers: list[Stored[Sampler]]
-    hot: np.ndarray  # local rows so busy that each thread gets copies
+    sampler: Stored[Sampler]
     neighbours: tuple[StoredArray, StoredArray] | None  # as CSR, to mask negatives by
     weight: float  # its share of the samples, up to a factor
 
@@ -69,49 +69,104 @@ class _LocalRows:
         return len(self.private) + len(self.shared)
 
 
-def build_shards(tasks: TaskRunner, objective: Objective, plan: Plan) -> list[Shard]:
+def build_shards(
+    tasks: TaskRunner, objective: Objective, plan: Plan, clusters: list[StoredArray]
+) -> list[Shard]:
     """The shards that have any arcs."""
-    sharding = choose_sharding(tasks, objective, plan.shards)
-    sent = Shuffle(objective.graph.partitions, _send_to_shards, objective, sharding, plan)
+    partitions = objective.graph.partitions
+    if plan.shards == 1:
+        sent = Shuffle(partitions, _send_everything, objective)
+    else:
+        sharding = choose_sharding(tasks, objective, plan, clusters)
+        sent = Shuffle(partitions, _send_to_shards, sharding, sharding.neighbours_homes(), plan)
     shards = tasks.one_at_a_time.map(
-        "build the shards", plan.shards, _build_shard, tasks.folder, sent, objective, sharding, plan
+        "build the shards", plan.shards, _build_shard, tasks.folder, sent, objective, plan
     )
     return [shard for shard in shards if shard]
 
 
-def _send_to_shards(
-    partition: int, objective: Objective, sharding: Sharding, plan: Plan
-) -> Iterator[Message]:
+def _send_everything(partition: int, objective: Objective) -> Iterator[Message]:
     weights, sides = SourceWeights(objective, partition), objective.graph.vertices(partition).sides
     for _, segment in weights.lists:
-        outgoing = objective.outgoing(segment)
-        entries = np.flatnonzero(outgoing)
-        owners = segment.owners[entries]
-        arcs = _SampledArcs(
-            sources=weights.lists.span[owners],
-            targets=segment.neighbours[entries],
-            weights=weights.sampling_weights(owners, outgoing[entries]),
-            sides=sides[owners] if objective.graph.two_sided else None,
-        )
-        if sharding.count == 1:  # spare the sort and the copy
-            yield Message(0, arcs, _ARCS)
-            continue
-        for shard, positions in group_by(sharding.shard_of(arcs.sources, arcs.targets)):
+        yield Message(0, _arcs_of(segment, weights, sides), _ARCS)
+    yield Message(0, as_negatives(weights, sides), _NEGATIVES)
+
+
+def _arcs_of(segment: Adjacency, weights: SourceWeights, sides: np.ndarray) -> _SampledArcs:
+    outgoing = weights.objective.outgoing(segment)
+    entries = np.flatnonzero(outgoing)
+    owners = segment.owners[entries]
+    return _SampledArcs(
+        sources=weights.lists.span[owners],
+        targets=segment.neighbours[entries],
+        weights=weights.sampling_weights(owners, outgoing[entries]),
+        sides=sides[owners] if weights.objective.graph.two_sided else None,
+    )
+
+
+def _send_to_shards(
+    partition: int, sharding: Sharding, neighbours_homes: Inbox, plan: Plan
+) -> Iterator[Message]:
+    objective = sharding.objective
+    weights, sides = SourceWeights(objective, partition), objective.graph.vertices(partition).sides
+    everyone, holders = as_negatives(weights, sides), _Holders(objective, weights.lists.span)
+    for segment in sharding.segments(weights.lists, neighbours_homes):
+        holders.add(segment)
+        arcs = _arcs_of(segment.lists, weights, sides)
+        for shard, positions in group_by(segment.outgoing[objective.outgoing(segment.lists) > 0]):
             yield Message(shard, take(arcs, positions), _ARCS)
-    for shard, negatives in negatives_by_shard(weights, sides, sharding, plan.global_negatives):
-        yield Message(shard, negatives, _NEGATIVES)
+        if not plan.global_negatives:
+            for shard, negatives in following_arcs(everyone, weights, segment):
+                yield Message(shard, negatives, _NEGATIVES)
+    if plan.global_negatives:
+        yield from (Message(shard, everyone, _NEGATIVES) for shard in range(plan.shards))
+    else:
+        unreached = take(everyone, np.flatnonzero(weights.in_weights == 0))
+        for shard, positions in group_by(sharding.by_hash(unreached.vertices)):
+            yield Message(shard, take(unreached, positions), _NEGATIVES)
+    for shard, rows in holders.private_rows(plan.global_negatives):
+        yield Message(shard, rows, _PRIVATE)
+
+
+class _Holders:
+    """For each row of a partition's vertices, the first and the last shard with an arc at it."""
+
+    def __init__(self, objective: Objective, span: np.ndarray) -> None:
+        self._objective, self._first_row = objective, objective.order * span[0]
+        self._first = np.full(objective.order * len(span), np.iinfo(np.int32).max, np.int32)
+        self._last = np.full(objective.order * len(span), -1, np.int32)
+
+    def add(self, segment: ShardedSegment) -> None:
+        objective, order = self._objective, self._objective.order
+        for table, weights, shards in [
+            (0, objective.outgoing(segment.lists), segment.outgoing),
+            (order - 1, objective.incoming(segment.lists), segment.incoming),
+        ]:
+            rows = order * segment.lists.owners[weights > 0] + table
+            np.minimum.at(self._first, rows, shards[weights > 0])
+            np.maximum.at(self._last, rows, shards[weights > 0])
+
+    def private_rows(self, global_negatives: bool) -> Iterator[tuple[int, np.ndarray]]:
+        """By shard, the rows that no other holds."""
+        is_private, order = self._first == self._last, self._objective.order
+        if global_negatives:
+            is_private[order - 1 :: order] = False
+        rows = np.flatnonzero(is_private).astype(np.int32)
+        for shard, positions in group_by(self._last[rows]):
+            yield shard, self._first_row + rows[positions]
 
 
 def _build_shard(
-    shard: int, folder: Location, inbox: Inbox, objective: Objective, sharding: Sharding, plan: Plan
+    shard: int, folder: Location, inbox: Inbox, objective: Objective, plan: Plan
 ) -> Shard | None:
     pieces = inbox.records(_ARCS)
     if not any(piece.weights.any() for piece in pieces):
         return None
     arcs, negatives = concat(pieces), concat(inbox.records(_NEGATIVES))
     del pieces
-    rows = _local_rows(arcs, negatives, objective, sharding)
-    samplers, hot = build_samplers(_draws(arcs, negatives, rows), len(rows), plan.threads)
+    private = inbox.records(_PRIVATE) if plan.shards > 1 else None
+    rows = _local_rows(arcs, negatives, objective, private)
+    sampler = build_sampler(_draws(arcs, negatives, rows), len(rows), plan.threads)
     first_rows = (
         ParameterBlocks(objective.graph.partitioning, plan.blocks).first_vertices * objective.order
     )
@@ -123,27 +178,24 @@ def _build_shard(
         return Shard(
             private=HeldRows(writer.add(rows.private), np.searchsorted(rows.private, first_rows)),
             shared=HeldRows(writer.add(rows.shared), np.searchsorted(rows.shared, first_rows)),
-            samplers=[writer.add_record(sampler) for sampler in samplers],
-            hot=hot,
+            sampler=writer.add_record(sampler),
             neighbours=neighbours,
             weight=float(arcs.weights.sum(dtype=np.float64)),
         )
 
 
 def _local_rows(
-    arcs: _SampledArcs, negatives: Negatives, objective: Objective, sharding: Sharding
+    arcs: _SampledArcs, negatives: Negatives, objective: Objective, private: list[np.ndarray] | None
 ) -> _LocalRows:
     order = np.int32(objective.order)
     sources = order * arcs.sources
     targets, drawn = (order * each + (order - 1) for each in (arcs.targets, negatives.vertices))
-    if sharding.count == 1:  # it holds the whole model, just as that is stored
+    if private is None:  # a lone shard holds the whole model, just as that is stored
         everything = np.arange(order * objective.graph.partitioning.vertices, dtype=np.int32)
         return _LocalRows(everything, everything[:0], sources, targets, drawn)
 
     rows, positions = compact(np.concatenate([sources, targets, drawn]))
-    vertices, tables = np.divmod(rows, order)
-    # Any shard may hold a target's row. A source's is its home's alone, unless it is spread.
-    is_shared = (tables == order - 1) | np.isin(vertices, sharding.spread_sources)
+    is_shared = index_in(rows, np.concatenate([rows[:0], *private])) < 0
     local = np.empty(len(rows), np.int32)
     local[np.argsort(is_shared, kind="stable")] = np.arange(len(rows))
     ends = np.split(local[positions], [len(sources), 2 * len(sources)])

@@ -1,24 +1,31 @@
 """Continuing from a parent version: whether a run can, and where each of its rows starts."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from line_spark.array_files import StoredArray, store_array, writing
+from line_spark.array_files import writing
 from line_spark.config import Settings, flag
 from line_spark.errors import InputError
 from line_spark.fs import Location
-from line_spark.kernels.quantize import empty_quantized, is_zero, quantize
+from line_spark.kernels.quantize import as_halves, quantize
+from line_spark.kernels.simd import bits
+from line_spark.kernels.sparse import squares
 from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.lookup import Lookup, raw_columns, start_column
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.tables import MODEL
 from line_spark.store.version import Version
-from line_spark.train.context import TrainingContext
-from line_spark.train.model import Model
-from line_spark.train.neighbour_means import NeighbourMeans, SharedRows, share_rows
+from line_spark.train.blocks import ParameterBlocks
+from line_spark.train.model import Initializer
+from line_spark.train.neighbour_means import (
+    Copies,
+    Neighbourhood,
+    means_of,
+    needs_exchange,
+    share_rows,
+)
 
 _SHRINK = 0.8  # without it, norms grow with every refresh and accuracy falls
 
@@ -41,67 +48,70 @@ def require_compatible(parent: Version, settings: Settings, id_type: str) -> Non
 
 
 @dataclass(frozen=True)
-class _Inherited:
-    """A block's rows from the parent. A restarted vertex has none."""
-
-    rows: StoredArray  # as in the model
-    shared: dict[str, SharedRows]  # by raw column
-
-
-def warm_start(tasks: TaskRunner, graph: Graph, diff: GraphDiff, context: TrainingContext) -> Model:
+class WarmStart:
     """Each row is the parent's, or else its neighbours' mean, or else a cold start."""
-    tasks, count, passing = tasks.one_at_a_time, context.blocks.count, tasks.folder / "inherited"
-    inherited = tasks.map("read the parent's rows", count, _inherit, passing, graph, diff, context)
-    starts = tasks.map("start new vertices", count, _fill, tasks.folder, graph, inherited, context)
-    passing.delete()
-    return Model(context.initializer, context.blocks, starts)
+
+    graph: Graph
+    diff: GraphDiff
+    blocks: ParameterBlocks
+    initializer: Initializer
+    copies: list[dict[str, Copies]] = field(default_factory=list)  # by block and raw column
+
+    def rows(self, block: int) -> np.ndarray:
+        """All of a block's, as in the model."""
+        order, tables = self.initializer.order, self.inherited(block)
+        if self.diff.restarted:
+            # Every mean is of the parent's rows, so none is filled in until all are known.
+            means = [self._means(block, tables, table) for table in range(order)]
+            for table, (vertices, rows) in enumerate(means):
+                tables[vertices, table] = as_halves(rows)
+        rows = tables.reshape(-1, self.initializer.dim)
+        missing = np.flatnonzero(~bits(rows).any(axis=1)).astype(np.int32)
+        first_row = np.int32(order * self.blocks.first_vertices[block])
+        rows[missing] = as_halves(self.initializer.rows(first_row + missing))
+        return rows
+
+    def inherited(self, block: int) -> np.ndarray:
+        """(vertices, tables, dim). A restarted vertex has zeros."""
+        columns, count = raw_columns(self.initializer.order), len(self.blocks.span(block))
+        tables = np.empty((count, len(columns), self.initializer.dim), np.float16)
+        for partition in self.blocks.partitions(block):
+            stored = Lookup(self.diff.parent, self.graph.vertices(partition))
+            factors = np.float32(_SHRINK) * ~self.diff.status[partition].read().restarted
+            for table, name in enumerate(columns):
+                rows = as_halves(stored.column(MODEL, name) * factors[:, None])
+                tables[self.blocks.locate(partition)[1], table] = rows
+        return tables
+
+    def _means(self, block: int, tables: np.ndarray, table: int) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices that have no row in a table but have a neighbour with one, and their means."""
+        order = self.initializer.order
+        column = start_column(order, table, self.graph.two_sided)
+        own = quantize(np.ascontiguousarray(tables[:, raw_columns(order).index(column)]))
+        copies = [each[column] for each in self.copies]
+        known, vertices, rows = Neighbourhood(self.graph, self.blocks, block, own, copies), [], []
+        for partition in self.blocks.partitions(block):
+            place = self.blocks.locate(partition)[1]
+            means = means_of(known.lists(partition), known.rows)
+            wanted = np.flatnonzero(~bits(tables[place, table]).any(axis=1) & (squares(means) > 0))
+            vertices.append(place.start + wanted)
+            rows.append(means[wanted])
+        return np.concatenate(vertices), np.concatenate(rows)
 
 
-def _inherit(
-    block: int, folder: Location, graph: Graph, diff: GraphDiff, context: TrainingContext
-) -> _Inherited:
-    blocks, dim, columns = (
-        context.blocks,
-        context.initializer.dim,
-        raw_columns(context.initializer.order),
-    )
-    count = len(blocks.span(block))
-    fine = np.empty((count, len(columns), dim + 1), np.int16)
-    coarse = {name: empty_quantized(count, dim) for name in columns}
-    for partition in blocks.partitions(block):
-        stored, own = Lookup(diff.parent, graph.vertices(partition)), blocks.locate(partition)[1]
-        restarted = diff.status[partition].read().restarted
-        for table, name in enumerate(columns):
-            rows = stored.column(MODEL, name) * np.float32(_SHRINK)
-            rows[restarted] = 0
-            fine[own, table], coarse[name][own] = quantize(rows, np.int16), quantize(rows)
+def with_copies(tasks: TaskRunner, start: WarmStart) -> WarmStart:
+    """Send each block the parent's rows of its neighbours, if it needs any."""
+    if not (start.diff.restarted and needs_exchange(start.blocks)):
+        return start
+    count = start.blocks.count
+    copies = tasks.one_at_a_time.map("share the parent's rows", count, _share, tasks.folder, start)
+    return replace(start, copies=copies)
+
+
+def _share(block: int, folder: Location, start: WarmStart) -> dict[str, Copies]:
+    tables, copies = start.inherited(block), {}
     with writing(folder, "block", block) as writer:
-        shared = {name: share_rows(writer, graph, blocks, block, coarse[name]) for name in columns}
-        return _Inherited(writer.add(fine.reshape(-1, dim + 1)), shared)
-
-
-def _fill(
-    block: int,
-    folder: Location,
-    graph: Graph,
-    inherited: list[_Inherited],
-    context: TrainingContext,
-) -> StoredArray:
-    initializer, order = context.initializer, context.initializer.order
-    rows = inherited[block].rows.read().copy()
-    for table in range(order):
-        if is_zero(own := rows[table::order]).any():
-            column = start_column(order, table, graph.two_sided)
-            means = NeighbourMeans(
-                graph, context.blocks, block, [each.shared[column] for each in inherited]
-            )
-            means.for_each(partial(_fill_missing, own), context.plan.threads)
-    missing = np.flatnonzero(is_zero(rows)).astype(np.int32)
-    first_row = np.int32(order * context.blocks.first_vertices[block])
-    rows[missing] = quantize(initializer.rows(first_row + missing), np.int16)
-    return store_array(folder, "block", block, rows)
-
-
-def _fill_missing(rows: np.ndarray, vertices: slice, means: np.ndarray) -> None:
-    missing = is_zero(rows[vertices])
-    rows[vertices][missing] = quantize(means[missing], np.int16)
+        for table, name in enumerate(raw_columns(start.initializer.order)):
+            rows = quantize(np.ascontiguousarray(tables[:, table]))
+            copies[name] = share_rows(writer, start.graph, start.blocks, block, rows)
+    return copies

@@ -8,11 +8,10 @@ import numpy as np
 from line_spark.array_files import StoredArray, writing
 from line_spark.errors import DivergedError
 from line_spark.fs import Location, parallel_map
-from line_spark.kernels.quantize import dequantize_into, empty_quantized, quantize, quantize_deltas
-from line_spark.kernels.sampling import copies_of_hot_row
-from line_spark.kernels.simd import aligned_zeros, padded
+from line_spark.kernels.quantize import dequantize_into, empty_quantized, quantize_deltas
+from line_spark.kernels.simd import bits
 from line_spark.kernels.threads import Neighbours
-from line_spark.kernels.trainer import train
+from line_spark.kernels.trainer import empty_model, train
 from line_spark.train.average import pull_shared
 from line_spark.train.checkpoint import Checkpoint
 from line_spark.train.context import TrainingContext
@@ -33,52 +32,61 @@ def train_shard(
     number: int, context: TrainingContext, folder: Location, last: Checkpoint
 ) -> Pushed:
     shard, spec = context.shards[number], context.round_spec(number, last.rounds)
-    replica = _Replica(number, context)
-    replica.pull_private(last.private[number] if last.private else None)
+    sampler = shard.sampler.read()
+    replica = _Replica(number, context, empty_model(sampler, context.initializer.dim))
+    replica.pull_private(last)
     pulled = replica.pull_shared(last.copies)
-    samplers = [stored.read() for stored in shard.samplers]
     neighbours = (
         Neighbours(*(each.read() for each in shard.neighbours)) if shard.neighbours else None
     )
-    losses = train(replica.model, samplers, shard.hot, spec, neighbours)
+    losses = train(replica.model, sampler, spec, neighbours)
     if not all(loss < _DIVERGED_LOSS for loss in losses):
         raise DivergedError(
             f"Training diverged in round {last.rounds + 1}: the loss is no longer finite. "
             "Nothing was published. Lower --learning-rate."
         )
-    row_shape = (context.initializer.dim + 1,)
+    dim = context.initializer.dim
     with writing(folder, "shard", number) as writer:
-        private = writer.add_pieces(replica.private_pieces(), np.int16, row_shape)
-        deltas = writer.add_pieces(replica.deltas(pulled), np.int8, row_shape)
+        private = writer.add_pieces(replica.private_pieces(), np.float16, (dim,))
+        deltas = writer.add_pieces(replica.deltas(pulled), np.int8, (dim + 1,))
     return Pushed(private, deltas, losses)
 
 
 class _Replica:
     """A shard's rows in memory."""
 
-    def __init__(self, number: int, context: TrainingContext) -> None:
+    def __init__(self, number: int, context: TrainingContext, model: np.ndarray) -> None:
         self.number, self.context, self.shard = number, context, context.shards[number]
-        self.dim, self.threads = context.initializer.dim, context.plan.threads
+        self.model, self.dim, self.threads = model, context.initializer.dim, context.plan.threads
         private, shared = len(self.shard.private), len(self.shard.shared)
-        hot_copies = len(self.shard.hot) * copies_of_hot_row(self.threads)
-        self.model = aligned_zeros(private + shared + hot_copies, padded(self.dim))
-        self.private, self.shared = self.model[:private], self.model[private : private + shared]
-        step = _BYTES_AT_ONCE // (2 * (self.dim + 1))
-        self.pieces = [
-            slice(first, min(first + step, private)) for first in range(0, private, step)
-        ]
+        self.private, self.shared = model[:private], model[private : private + shared]
+        self.rows_at_once = _BYTES_AT_ONCE // (2 * self.dim)
 
-    def pull_private(self, stored: StoredArray | None) -> None:
+    def pull_private(self, last: Checkpoint) -> None:
         """Or make their cold start, if they have not been stored yet."""
-        numbers = None if stored is not None else self.shard.private.numbers.read()
+        if last.private:
+            self._read(last.private[self.number], self.private)
+        elif last.start:
+            for block, everyones in enumerate(last.start):
+                own = self.context.private_indptr(block)[self.number : self.number + 2]
+                self._read(everyones.rows(*own), self.private[self.shard.private.in_block(block)])
+        else:
+            numbers, fill = self.shard.private.numbers.read(), self.context.initializer.fill
+            parallel_map(
+                lambda rows: fill(numbers[rows], bits(self.private[rows])),
+                self._pieces(len(numbers)),
+                self.threads,
+            )
 
-        def pull(rows: slice) -> None:
-            if stored is not None:
-                dequantize_into(stored.rows(rows.start, rows.stop).read(), self.private[rows])
-            elif numbers is not None:
-                self.context.initializer.fill(numbers[rows], self.private[rows])
+    def _read(self, stored: StoredArray, out: np.ndarray) -> None:
+        def read(rows: slice) -> None:
+            out[rows, : self.dim] = stored.rows(rows.start, rows.stop).read()
 
-        parallel_map(pull, self.pieces, self.threads)
+        parallel_map(read, self._pieces(len(stored)), self.threads)
+
+    def _pieces(self, count: int) -> list[slice]:
+        step = self.rows_at_once
+        return [slice(first, min(first + step, count)) for first in range(0, count, step)]
 
     def pull_shared(self, copies: list[StoredArray]) -> list[np.ndarray]:
         """Returns each block's rows as they came, to measure the deltas from."""
@@ -91,23 +99,17 @@ class _Replica:
                 return empty_quantized(0, self.dim)
             wanted = None if numbers is None else numbers[own]
             rows = pull_shared(self.context, copies[block], self.number, block, wanted)
-            dequantize_into(rows, self.shared[own])
+            dequantize_into(rows, bits(self.shared[own]))
             return rows
 
         at_once = min(max(self.threads, held.numbers.file.requests_at_once), _MOST_PULLS)
         return parallel_map(pull, range(len(copies)), at_once)
 
     def private_pieces(self) -> Iterator[np.ndarray]:
-        def quantized(rows: slice) -> np.ndarray:
-            return quantize(self.private[rows], np.int16, self.dim)
-
-        for first in range(0, len(self.pieces), self.threads):
-            yield from parallel_map(
-                quantized, self.pieces[first : first + self.threads], self.threads
-            )
+        return (self.private[rows, : self.dim] for rows in self._pieces(len(self.private)))
 
     def deltas(self, pulled: list[np.ndarray]) -> Iterator[np.ndarray]:
         for block, start in enumerate(pulled):
             deltas = np.empty_like(start)
-            quantize_deltas(self.shared[self.shard.shared.in_block(block)], start, deltas)
+            quantize_deltas(bits(self.shared[self.shard.shared.in_block(block)]), start, deltas)
             yield deltas
