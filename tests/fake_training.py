@@ -10,7 +10,7 @@ from line_spark.store import blocklist, publishing
 from line_spark.store.figures import Auc, GateReport, OrderFigures
 from line_spark.store.lease import running
 from line_spark.store.manifest import Manifest
-from line_spark.store.tables import EMBEDDINGS, MODEL, as_bytes, as_lists
+from line_spark.store.tables import EMBEDDINGS, MODEL, as_bytes, as_lists, write_table
 
 IDS = list(range(100, 110))
 
@@ -31,9 +31,9 @@ def write_draft(run, draft, settings, auc=0.9, drift=None, ids=IDS, published=No
     model = {
         name: as_bytes(rows) if rows.ndim == 2 else rows for name, rows in (model or {}).items()
     }
-    version.write(MODEL, 0, pa.table({"id": ids, **model}), run.name)
+    write_table(version.file(MODEL, 0), pa.table({"id": ids, **model}), run.name)
     columns = {name: as_lists(rows) for name, rows in published.items()}
-    version.write(EMBEDDINGS, 0, pa.table({"id": ids, **columns}), run.name)
+    write_table(version.file(EMBEDDINGS, 0), pa.table({"id": ids, **columns}), run.name)
     version.space_file.write_json({})
     figures = OrderFigures(1, 1, Auc(auc, 0.01, 1000), None, drift=drift)
     return Manifest(

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from line_spark.kernels.sparse import unit
-from line_spark.postprocess.drift import measure_drift
+from line_spark.postprocess.drift import measure_drift, parents_anchors
 from line_spark.preprocess.ids import vertex_ids
 from line_spark.preprocess.lookup import Lookup
 from line_spark.store.catalog import Store
@@ -23,9 +23,10 @@ def test_readers_that_reload_what_moved_stay_within_the_tolerance(tmp_path, colu
     for night in range(25):
         step = 0.004 * (random.normal(size=(60, 32)) + np.sign(12 - night) * trend)
         rows = published[column] = unit(published[column] + step.astype("f"))
-        drift, anchors = measure_drift(
-            parent and Lookup(parent, vertex_ids(pa.array(IDS), 0)), published
+        before = parent and parents_anchors(
+            Lookup(parent, vertex_ids(pa.array(IDS), 0)), [*published]
         )
+        drift, anchors = measure_drift(before, slice(None), published)
         parent = train(store, f"v{night}", {"ids": IDS, "published": published, "model": anchors})
         readers.append(rows.copy())
         for held in readers:

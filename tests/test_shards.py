@@ -90,7 +90,7 @@ def test_smoothing_in_one_task_and_by_block_give_the_same_rows(tasks, monkeypatc
     first = unit(np.random.default_rng(0).normal(size=(graph.partitioning.vertices, 8))).astype(
         "f4"
     )
-    start = smoother.Start(graph, 8, lambda partition: first[graph.partitioning.span(partition)])
+    start = smoother.Start(graph, 8, lambda each: quantize(first[graph.partitioning.span(each)]))
 
     def steps(rows):
         saved = []

@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from line_spark.postprocess.embedding import OrderEmbedding
+from line_spark.postprocess.embedding import OrderEmbedding, PartitionEmbedding
 from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.lookup import Lookup
+from line_spark.records import take
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.tables import EMBEDDINGS
 
 _PARTITIONS = 4  # each is a large random sample of the vertices, and sends the driver a matrix
-_DRIFTS_IN_A_PARTITION = 2000
+_VERTICES_IN_A_PARTITION, _DRIFTS_IN_A_PARTITION = 2**15, 2000
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,12 @@ def align(tasks: TaskRunner, embedding: OrderEmbedding, diff: GraphDiff) -> Orde
 
 
 def _overlap(partition: int, embedding: OrderEmbedding, diff: GraphDiff) -> _Overlap:
-    status, rows = diff.status[partition].read(), embedding.published(partition)
-    orders = diff.parent.settings.orders
-    vectors = Lookup(diff.parent, embedding.graph.vertices(partition)).column(EMBEDDINGS, "vector")
+    vertices, orders = embedding.graph.vertices(partition), diff.parent.settings.orders
+    count = min(len(vertices), _VERTICES_IN_A_PARTITION)
+    status = take(diff.status[partition].read(), np.arange(count))
+    vertices = take(vertices, np.arange(count))
+    rows = PartitionEmbedding(embedding, partition).published(slice(0, count))
+    vectors = Lookup(diff.parent, vertices).column(EMBEDDINGS, "vector")
     before = np.hsplit(vectors, len(orders))[orders.index(embedding.trained.model.order)]
     kept, sample = ~status.restarted, np.flatnonzero(status.known)[:_DRIFTS_IN_A_PARTITION]
     return _Overlap((rows[kept].T @ before[kept]).astype(float), rows[sample], before[sample])

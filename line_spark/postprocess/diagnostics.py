@@ -7,13 +7,15 @@ import numpy as np
 from line_spark.array_files import StoredArray, store_array
 from line_spark.errors import DivergedError
 from line_spark.fs import Location
+from line_spark.kernels.quantize import as_floats
 from line_spark.kernels.sparse import squares, unit
 from line_spark.preprocess.edge_auc import InnerEdges, Wins, count_wins
-from line_spark.preprocess.graph import Graph, PartitionLists
+from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.holdout import FEWEST_TO_SCORE
 from line_spark.records import add_up
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.figures import Auc
+from line_spark.store.tables import row_groups
 from line_spark.train.model import Model
 
 _UNMOVED = 0.1  # of the random start's length
@@ -82,64 +84,50 @@ def diagnose(
 def _diagnose(
     partition: int, folder: Location, graph: Graph, held_out: list[StoredArray], model: Model
 ) -> _PartitionDiagnostics:
-    lists, vertices, tables = (
-        graph.lists(partition),
-        graph.vertices(partition),
-        model.tables(partition),
-    )
-    vectors, contexts = tables[0], tables[-1]
-    if not all(np.isfinite(rows.sum(dtype=np.float32)) for rows in tables):
-        raise DivergedError(
-            "Training diverged: some vectors are not finite. Lower --learning-rate."
-        )
+    lists, vertices, rows = graph.lists(partition), graph.vertices(partition), model.rows(partition)
+    is_trainable = lists.out_weights > 0 if model.order == 2 else vertices.counts > 0
+    has_moved, is_trained = np.empty((2, len(vertices)), bool)
+    sides = np.arange(1 + graph.two_sided)[:, None]
+    totals = np.zeros((len(sides), model.initializer.dim))
+    for group in row_groups(len(vertices)):
+        own = as_floats(rows[model.order * group.start : model.order * group.stop])
+        if not np.isfinite(own.sum()):
+            raise DivergedError(
+                "Training diverged: some vectors are not finite. Lower --learning-rate."
+            )
+        vectors = own[:: model.order]
+        has_moved[group] = is_trainable[group] & _has_moved(model, lists.span[group], vectors)
+        # In a complete graph, first order shrinks to nothing.
+        is_trained[group] = has_moved[group] & (squares(vectors) > 0)
+        totals += (is_trained[group] & (vertices.sides[group] == sides)) @ unit(vectors)
+
+    def vectors_of(chosen: np.ndarray, table: int = 0) -> np.ndarray:
+        return as_floats(rows[model.order * chosen + table])
 
     inner = InnerEdges.of(lists, vertices)
     is_held_out = np.isin(inner.entries, held_out[partition].read())
     trained_edges, held_out_edges = inner.sample(~is_held_out), inner.sample(is_held_out)
     trained_wins, held_out_wins = (
-        count_wins(inner, ends, vectors[ends[0]], contexts[ends[1]])
+        count_wins(inner, ends, vectors_of(ends[0]), vectors_of(ends[1], model.order - 1))
         for ends in (trained_edges, held_out_edges)
     )
-
-    is_trainable = lists.out_weights > 0 if model.order == 2 else vertices.counts > 0
-    has_moved = is_trainable & _has_moved(model, lists, vectors)
-    is_trained = has_moved & (
-        squares(vectors) > 0
-    )  # in a complete graph, first order shrinks to nothing
-    by_side = np.array(
-        [is_trained & (vertices.sides == side) for side in range(1 + graph.two_sided)]
-    )
-    directions = unit(vectors, out=vectors)
-    totals = by_side.astype(np.float32) @ directions
-    cosines = _centred_cosines(directions, totals.sum(axis=0), is_trained, *trained_edges)
+    mean = totals.sum(axis=0) / max(1, int(is_trained.sum()))
+    both = is_trained[trained_edges[0]] & is_trained[trained_edges[1]]
+    sources, targets = (unit(unit(vectors_of(end[both])) - mean) for end in trained_edges)
     sums = _Sums(
         trainable=int(is_trainable.sum()),
         moved=int(has_moved.sum()),
-        trained=by_side.sum(axis=1),
-        directions=totals.astype(float),
-        neighbours=len(cosines),
-        neighbour_cosines=float(cosines.sum()),
+        trained=(is_trained & (vertices.sides == sides)).sum(axis=1),
+        directions=totals,
+        neighbours=len(sources),
+        neighbour_cosines=float((sources * targets).sum()),
     )
     stored = store_array(folder, "is-trained", partition, is_trained)
     return _PartitionDiagnostics(stored, sums, trained_wins, held_out_wins)
 
 
-def _has_moved(model: Model, lists: PartitionLists, vectors: np.ndarray) -> np.ndarray:
-    start = model.initializer.rows(lists.span * np.int32(model.order))
+def _has_moved(model: Model, vertices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    start = model.initializer.rows(vertices * np.int32(model.order))
     length = squares(start)
     start -= vectors
     return squares(start) > _UNMOVED**2 * length
-
-
-def _centred_cosines(
-    directions: np.ndarray,
-    total: np.ndarray,
-    is_trained: np.ndarray,
-    sources: np.ndarray,
-    targets: np.ndarray,
-) -> np.ndarray:
-    """Between the ends of those edges that have both trained."""
-    mean, both = total / max(1, int(is_trained.sum())), is_trained[sources] & is_trained[targets]
-    return np.einsum(
-        "ij,ij->i", *(unit(directions[end[both]] - mean) for end in (sources, targets))
-    )

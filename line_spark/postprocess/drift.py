@@ -26,21 +26,46 @@ class _Anchor:
     radius: np.ndarray
 
 
+@dataclass(frozen=True)
+class ParentsAnchors:
+    """For some vertices, by published column. An anchor is quantized, or else the parent's own row."""
+
+    known: np.ndarray
+    anchors: dict[str, np.ndarray]
+    radii: dict[str, np.ndarray]
+
+
+def parents_anchors(parent: Lookup, names: list[str]) -> ParentsAnchors | None:
+    """None if the parent lacks one of these columns."""
+    if not set(names) <= set(parent.version.columns(EMBEDDINGS)):
+        return None
+    anchors, radii, stored = {}, {}, parent.version.columns(MODEL)
+    for name in names:
+        if f"anchor_{name}" in stored:
+            anchors[name] = parent.column(MODEL, f"anchor_{name}", np.int8)
+            radii[name] = parent.column(MODEL, f"radius_{name}")
+        else:
+            anchors[name] = parent.column(EMBEDDINGS, name)
+            radii[name] = np.zeros(len(parent.known), np.float32)
+    return ParentsAnchors(parent.known, anchors, radii)
+
+
 def measure_drift(
-    parent: Lookup | None, columns: dict[str, np.ndarray]
+    parent: ParentsAnchors | None, vertices: slice, columns: dict[str, np.ndarray]
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Each vertex's drift in these published columns, and the anchors to keep in the model table."""
+    """These vertices' drift in the published columns, and the anchors to keep in the model table."""
     count = len(columns["vector"])
-    if parent is None or not set(columns) <= set(parent.version.columns(EMBEDDINGS)):
+    if parent is None:
         return np.full(count, NEW, np.float32), {}
     drift, anchors = np.zeros(count, np.float32), {}
     for name, rows in columns.items():
-        anchor, radius = _anchors_before(parent, name)
+        anchor, radius = parent.anchors[name][vertices], parent.radii[name][vertices]
+        anchor = dequantize(anchor) if anchor.dtype == np.int8 else anchor
         distance = _distances(rows, anchor)
         # For two vectors of one length, this is 1 - cosine.
         bound = (distance + radius) ** 2 / (2 * np.maximum(squares(rows), 1e-20))
         drift = np.maximum(
-            drift, np.where(parent.known, np.minimum(_WEIGHTS[name] * bound, NEW), NEW)
+            drift, np.where(parent.known[vertices], np.minimum(_WEIGHTS[name] * bound, NEW), NEW)
         )
         anchors[name] = _rounded(anchor, np.maximum(radius, distance))
     drift = drift.astype(np.float32)
@@ -51,14 +76,6 @@ def measure_drift(
         kept.quantized[reloaded], kept.radius[reloaded] = fresh.quantized, fresh.radius
         saved |= {f"anchor_{name}": kept.quantized, f"radius_{name}": kept.radius}
     return drift, saved
-
-
-def _anchors_before(parent: Lookup, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Anchors and radii. A parent with none is its own anchor."""
-    if f"anchor_{name}" in parent.version.columns(MODEL):
-        anchors = dequantize(parent.column(MODEL, f"anchor_{name}", np.int8))
-        return anchors, parent.column(MODEL, f"radius_{name}")
-    return parent.column(EMBEDDINGS, name), np.zeros(len(parent.known), np.float32)
 
 
 def _rounded(anchor: np.ndarray, radius: np.ndarray | np.float32) -> _Anchor:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from line_spark.array_files import StoredArray
-from line_spark.kernels.quantize import dequantize
+from line_spark.kernels.quantize import as_floats, dequantize, empty_quantized, quantize_into
 from line_spark.kernels.sparse import squares, unit
 from line_spark.postprocess.diagnostics import Diagnostics
 from line_spark.preprocess.graph import Graph
+from line_spark.store.tables import row_groups
 from line_spark.store.transform import Transform, filled
 from line_spark.train.fit import TrainedOrder
 
@@ -23,31 +24,49 @@ class OrderEmbedding:
     diffused: list[StoredArray] | None = None
     drift: float | None = None  # the median of 1 - cosine to the parent
 
-    def raw_tables(self, partition: int) -> list[np.ndarray]:
-        """The vectors, which are zero for a vertex that training never moved, and any contexts."""
-        tables = self.trained.model.tables(partition)
-        self._clear_untrained(partition, tables[0])
-        return tables
-
     def centred(self, partition: int) -> np.ndarray:
-        vectors = self.trained.model.vectors(partition)
-        self._clear_untrained(partition, vectors)
-        return self.transform.centred(vectors, self.graph.vertices(partition).sides)
+        """Quantized."""
+        own = PartitionEmbedding(self, partition)
+        rows = empty_quantized(len(own.sides), self.trained.model.initializer.dim)
+        for group in row_groups(len(rows)):
+            quantize_into(own.centred(group), rows[group])
+        return rows
 
-    def published(self, partition: int) -> np.ndarray:
-        if not self.smoothed:
-            rows = self.centred(partition)
+
+class PartitionEmbedding:
+    """It holds a partition's rows as they are stored, and widens a few vertices' at a time."""
+
+    def __init__(self, embedding: OrderEmbedding, partition: int) -> None:
+        self.order, self.sides = (
+            embedding.trained.model.order,
+            embedding.graph.vertices(partition).sides,
+        )
+        self._transform, self._model = embedding.transform, embedding.trained.model.rows(partition)
+        self._is_trained = embedding.diagnostics.is_trained[partition].read()
+        self._smoothed = embedding.smoothed[partition].read() if embedding.smoothed else None
+        self._diffused = embedding.diffused[partition].read() if embedding.diffused else None
+        average = embedding.diagnostics.centre.sum(axis=0, keepdims=True)
+        self._average = unit(average if average.any() else average + 1)
+
+    def raw(self, table: int, vertices: slice) -> np.ndarray:
+        """A vector is zero if training never moved it. Table 1 has the contexts."""
+        own = self._model[self.order * vertices.start : self.order * vertices.stop]
+        rows = as_floats(own, table, self.order)
+        if table == 0:
+            rows[~self._is_trained[vertices]] = 0
+        return rows
+
+    def centred(self, vertices: slice) -> np.ndarray:
+        return self._transform.centred(self.raw(0, vertices), self.sides[vertices])
+
+    def published(self, vertices: slice) -> np.ndarray:
+        if self._smoothed is None:
+            rows = self.centred(vertices)
         else:
-            rows = dequantize(self.smoothed[partition].read())
-            if self.diffused:
-                rows = self.transform.combined(rows, dequantize(self.diffused[partition].read()))
-            elif not self.transform.smoothing:  # trained rows need not have been rounded
-                rows = filled(self.centred(partition), rows)
-        # A vertex with no trained one within reach gets the average direction.
-        average = self.diagnostics.centre.sum(axis=0, keepdims=True)
-        rows[squares(rows) == 0] = unit(average if average.any() else average + 1)
-        return self.transform.published(rows)
-
-    def _clear_untrained(self, partition: int, vectors: np.ndarray) -> None:
-        if self.diagnostics.untrained:
-            vectors[~self.diagnostics.is_trained[partition].read()] = 0
+            rows = dequantize(self._smoothed[vertices])
+            if self._diffused is not None:
+                rows = self._transform.combined(rows, dequantize(self._diffused[vertices]))
+            elif not self._transform.smoothing:  # trained rows need not have been rounded
+                rows = filled(self.centred(vertices), rows)
+        rows[squares(rows) == 0] = self._average  # no trained vertex is within its reach
+        return self._transform.published(rows)

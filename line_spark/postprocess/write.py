@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from line_spark.array_files import StoredArray
 from line_spark.config import Settings
-from line_spark.postprocess.drift import measure_drift
-from line_spark.postprocess.embedding import OrderEmbedding
+from line_spark.postprocess.drift import measure_drift, parents_anchors
+from line_spark.postprocess.embedding import OrderEmbedding, PartitionEmbedding
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.ids import VertexIds, hash_prefix
 from line_spark.preprocess.lookup import Lookup, raw_columns
@@ -18,7 +19,16 @@ from line_spark.records import fields_of
 from line_spark.spark.shuffle import Inbox
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.publishing import Draft
-from line_spark.store.tables import ARROW_IDS, EMBEDDINGS, MODEL, SIDES, as_bytes, as_lists
+from line_spark.store.tables import (
+    ARROW_IDS,
+    EMBEDDINGS,
+    MODEL,
+    SIDES,
+    appending,
+    as_bytes,
+    as_lists,
+    row_groups,
+)
 from line_spark.train.locality import CLUSTER
 from line_spark.train.negatives import negative_weight
 
@@ -54,26 +64,35 @@ def _write(
 ) -> list[int]:
     vertices, version, parent = graph.vertices(partition), output.draft.version, output.draft.parent
     ids = id_columns(vertices, output.id_type, graph.two_sided)
-    raw: Columns = {}
-    for each in embeddings:
-        raw |= zip(raw_columns(each.trained.model.order), each.raw_tables(partition), strict=True)
-    published = {"vector": np.hstack([each.published(partition) for each in embeddings])}
-    if output.settings.links:
-        published |= _link_vectors(raw, vertices.degrees, output.settings)
-    drift, anchors = measure_drift(Lookup(parent, vertices) if parent else None, published)
-
-    model = fields_of(signatures_of(graph.lists(partition), vertices, keys)) | raw | anchors
+    orders = [PartitionEmbedding(each, partition) for each in embeddings]
+    facts = fields_of(signatures_of(graph.lists(partition), vertices, keys))
     if output.clusters:
-        model[CLUSTER] = output.clusters[partition].read()
-    version.write(MODEL, partition, pa.table(ids | _as_arrow(model, as_bytes)), output.run)
-    del raw, anchors, model
-    columns = {
-        "vector": published.pop("vector"),
-        "degree": vertices.degrees,
-        "drift": drift,
-    } | published
-    version.write(EMBEDDINGS, partition, pa.table(ids | _as_arrow(columns, as_lists)), output.run)
+        facts[CLUSTER] = output.clusters[partition].read()
+    names = ["vector", "query", "target"] if output.settings.links else ["vector"]
+    before = parents_anchors(Lookup(parent, vertices), names) if parent else None
+    with (
+        appending(version.file(MODEL, partition), output.run) as add_to_model,
+        appending(version.file(EMBEDDINGS, partition), output.run) as add_to_embeddings,
+    ):
+        for group in row_groups(len(vertices)):
+            raw = {
+                name: each.raw(table, group)
+                for each in orders
+                for table, name in enumerate(raw_columns(each.order))
+            }
+            degrees, own_ids = vertices.degrees[group], _rows_of(ids, group)
+            vector = {"vector": np.hstack([each.published(group) for each in orders])}
+            links = _link_vectors(raw, degrees, output.settings) if output.settings.links else {}
+            drift, anchors = measure_drift(before, group, vector | links)
+            model = _rows_of(facts, group) | raw | anchors
+            add_to_model(pa.table(own_ids | _as_arrow(model, as_bytes)))
+            columns = vector | {"degree": degrees, "drift": drift} | links
+            add_to_embeddings(pa.table(own_ids | _as_arrow(columns, as_lists)))
     return hash_prefix(vertices.keys[[0, -1]]).tolist()
+
+
+def _rows_of(columns: dict[str, Any], rows: slice) -> dict[str, Any]:
+    return {name: column[rows] for name, column in columns.items()}
 
 
 def _as_arrow(columns: Columns, matrix_as: Callable[[np.ndarray], pa.Array]) -> dict[str, pa.Array]:

@@ -1,5 +1,7 @@
 """The Parquet files of a version, and how arrays are held in their columns."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,19 +28,38 @@ def part_name(part: int) -> str:
     return f"part-{part:05d}.parquet"
 
 
+def row_groups(count: int) -> list[slice]:
+    """Work on one of these at a time stays in the cache, and allocates little."""
+    return [slice(first, min(first + GROUP_ROWS, count)) for first in range(0, count, GROUP_ROWS)]
+
+
+@contextlib.contextmanager
+def appending(file: Location, run: str | None = None) -> Iterator[Callable[[pa.Table], None]]:
+    """A function that adds rows to the file, which appears at the end, whole."""
+    with file.replacing() as stream, contextlib.ExitStack() as stack:
+        writer = None
+
+        def append(rows: pa.Table) -> None:
+            nonlocal writer
+            rows = rows.replace_schema_metadata({_RUN_KEY: run}) if run else rows
+            # Vectors do not compress, and statistics would copy ids into footers.
+            writer = writer or stack.enter_context(
+                pq.ParquetWriter(
+                    stream,
+                    rows.schema,
+                    compression="none",
+                    use_dictionary=False,
+                    write_statistics=False,
+                )
+            )
+            writer.write_table(rows, GROUP_ROWS)
+
+        yield append
+
+
 def write_table(file: Location, rows: pa.Table, run: str | None = None) -> None:
-    if run:
-        rows = rows.replace_schema_metadata({_RUN_KEY: run})
-    # Vectors do not compress, and statistics would copy ids into footers.
-    with file.replacing() as stream:
-        pq.write_table(
-            rows,
-            stream,
-            GROUP_ROWS,
-            compression="none",
-            use_dictionary=False,
-            write_statistics=False,
-        )
+    with appending(file, run) as append:
+        append(rows)
 
 
 def run_of(file: pq.ParquetFile) -> str | None:

@@ -16,7 +16,7 @@ from line_spark.errors import InputError, LineError
 from line_spark.fs import Location, map_files
 from line_spark.records import from_json
 from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
-from line_spark.store.tables import EMBEDDINGS, GROUP_ROWS, MODEL, part_name, run_of, write_table
+from line_spark.store.tables import EMBEDDINGS, GROUP_ROWS, MODEL, part_name, run_of
 
 MANIFEST, SPACE, EXCLUDED = "manifest.json", "space.json", "excluded.arrow"
 # A version's own files, and the drafts of them that a killed writer leaves.
@@ -95,9 +95,6 @@ class Version:
 
     def file(self, table: str, part: int) -> Location:
         return self.folder / table / part_name(part)
-
-    def write(self, table: str, part: int, rows: pa.Table, run: str) -> None:
-        write_table(self.file(table, part), rows, run)
 
     def columns(self, table: str) -> list[str]:
         with self._open(table, 0) as file:

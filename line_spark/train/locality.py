@@ -7,14 +7,13 @@ is a cluster. The halves have equal degrees, so hubs and large communities canno
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from line_spark.array_files import StoredArray, store_array
 from line_spark.fs import Location
 from line_spark.kernels.hashing import fill_uniform, hashed, stream
-from line_spark.kernels.quantize import dequantize
+from line_spark.kernels.quantize import dequantize, quantize
 from line_spark.kernels.sparse import unit
 from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.graph import Graph
@@ -67,7 +66,7 @@ def find_clusters(
         sent = Shuffle(partitions, _send_clusters, graph, known)
         arguments_ = tasks.folder, graph, known, sent, count
         return tasks.map("place new vertices", partitions, _place_new, *arguments_)
-    start = Start(graph, LOCALITY_DIM, partial(_random_rows, graph))
+    start = Start(graph, LOCALITY_DIM, lambda each: quantize(_random_rows(graph, each)))
     diffused = smoother.run(temporary, plan, start, _diffuse)
     tree = _grow_tree(_sample(graph, diffused, count), count)
     return tasks.map("find clusters", partitions, _assign, tasks.folder, graph, diffused, tree)

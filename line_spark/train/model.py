@@ -6,7 +6,6 @@ import numpy as np
 
 from line_spark.array_files import StoredArray
 from line_spark.kernels.hashing import fill_uniform, stream
-from line_spark.kernels.quantize import as_floats
 from line_spark.train.blocks import ParameterBlocks
 
 
@@ -41,15 +40,8 @@ class Model:
     def order(self) -> int:
         return self.initializer.order
 
-    def tables(self, partition: int) -> list[np.ndarray]:
-        """A partition's vectors and then, in second order, its contexts."""
-        rows = self._read(partition)
-        return [as_floats(rows, table, self.order) for table in range(self.order)]
-
-    def vectors(self, partition: int) -> np.ndarray:
-        return as_floats(self._read(partition), 0, self.order)
-
-    def _read(self, partition: int) -> np.ndarray:
+    def rows(self, partition: int) -> np.ndarray:
+        """Each vertex's vector, followed in second order by its context."""
         block, vertices = self.blocks.locate(partition)
         return (
             self.stored[block].rows(self.order * vertices.start, self.order * vertices.stop).read()

@@ -1,12 +1,13 @@
 """Building shards: each one's rows of the model, and its alias tables of arcs and negatives."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from line_spark.array_files import Stored, StoredArray, writing
-from line_spark.fs import Location
+from line_spark.fs import Location, parallel_map
 from line_spark.kernels.sampling import Draws, Sampler, build_sampler
 from line_spark.kernels.sparse import compact, group_by, index_in, indptr_of, pair_ends, pair_keys
 from line_spark.preprocess.graph import Adjacency
@@ -20,6 +21,7 @@ from line_spark.train.partition import ShardedSegment, Sharding, choose_sharding
 from line_spark.train.plan import Plan
 
 _ARCS, _NEGATIVES, _PRIVATE = 0, 1, 2  # the keys of messages
+_PARTITIONS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -73,23 +75,34 @@ def build_shards(
     tasks: TaskRunner, objective: Objective, plan: Plan, clusters: list[StoredArray]
 ) -> list[Shard]:
     """The shards that have any arcs."""
-    partitions = objective.graph.partitions
+    alone, folder = tasks.one_at_a_time, tasks.folder
     if plan.shards == 1:
-        sent = Shuffle(partitions, _send_everything, objective)
+        shards = alone.map("build the shard", 1, _build_lone_shard, folder, objective, plan)
     else:
         sharding = choose_sharding(tasks, objective, plan, clusters)
-        sent = Shuffle(partitions, _send_to_shards, sharding, sharding.neighbours_homes(), plan)
-    shards = tasks.one_at_a_time.map(
-        "build the shards", plan.shards, _build_shard, tasks.folder, sent, objective, plan
-    )
+        homes = sharding.neighbours_homes()
+        sent = Shuffle(objective.graph.partitions, _send_to_shards, sharding, homes, plan)
+        shards = alone.map(
+            "build the shards", plan.shards, _build_shard, folder, sent, objective, plan
+        )
     return [shard for shard in shards if shard]
 
 
-def _send_everything(partition: int, objective: Objective) -> Iterator[Message]:
-    weights, sides = SourceWeights(objective, partition), objective.graph.vertices(partition).sides
-    for _, segment in weights.lists:
-        yield Message(0, _arcs_of(segment, weights, sides), _ARCS)
-    yield Message(0, as_negatives(weights, sides), _NEGATIVES)
+def _build_lone_shard(_: int, folder: Location, objective: Objective, plan: Plan) -> Shard | None:
+    """It needs every partition, so reading them is quicker than a shuffle."""
+
+    def messages(partition: int) -> list[Message]:
+        weights, sides = (
+            SourceWeights(objective, partition),
+            objective.graph.vertices(partition).sides,
+        )
+        arcs = [Message(0, _arcs_of(each, weights, sides), _ARCS) for _, each in weights.lists]
+        return [*arcs, Message(0, as_negatives(weights, sides), _NEGATIVES)]
+
+    read = parallel_map(
+        messages, range(objective.graph.partitions), min(plan.threads, _PARTITIONS_AT_ONCE)
+    )
+    return _build_shard(0, folder, Inbox.of(itertools.chain(*read)), objective, plan)
 
 
 def _arcs_of(segment: Adjacency, weights: SourceWeights, sides: np.ndarray) -> _SampledArcs:

@@ -13,7 +13,7 @@ import numpy as np
 
 from line_spark.array_files import StoredArray, store_array, writing
 from line_spark.fs import Location, parallel_map
-from line_spark.kernels.quantize import dequantize, empty_quantized, is_zero, quantize_into
+from line_spark.kernels.quantize import dequantize, empty_quantized, is_zero
 from line_spark.kernels.smoothing import Blend, WeightedLists, smooth_rows
 from line_spark.preprocess.graph import Graph
 from line_spark.spark.tasks import TaskRunner
@@ -23,14 +23,14 @@ from line_spark.train.plan import Plan
 
 Result = TypeVar("Result")
 _VERTICES_AT_ONCE = 4096
-_PARTITIONS_AT_ONCE = 2  # each is held as floats several times over
+_PARTITIONS_AT_ONCE = 2  # each takes a few hundred megabytes
 
 
 @dataclass(frozen=True)
 class Start:
     graph: Graph
     dim: int
-    rows: Callable[[int], np.ndarray]  # of a partition: unit vectors, or zeros for none
+    rows: Callable[[int], np.ndarray]  # of a partition: quantized unit vectors, or zeros
 
 
 class Smoother(ABC):
@@ -72,7 +72,7 @@ class _Job:
         rows = empty_quantized(len(self.blocks.span(block)), self.start.dim)
 
         def fill(partition: int) -> None:
-            quantize_into(self.start.rows(partition), rows[self.blocks.locate(partition)[1]])
+            rows[self.blocks.locate(partition)[1]] = self.start.rows(partition)
 
         parallel_map(fill, self.blocks.partitions(block), min(self.threads, _PARTITIONS_AT_ONCE))
         return rows
