@@ -160,7 +160,7 @@ def test_quantized_rows_keep_their_digits_at_any_scale(scale):
 
 def test_float16_conversions_are_numpys():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(-1, 32)
-    np.testing.assert_array_equal(as_floats(halves, 1, 2), halves[1::2].astype(np.float32))
+    np.testing.assert_array_equal(as_floats(halves), halves.astype(np.float32))
     rows = np.random.default_rng(0).lognormal(-8, 4, (500, 33)).astype(np.float32)
     rows[0, :7] = [np.nan, -np.inf, 65_519, 65_520, -1 - 2**-11, 1 + 3 * 2**-11, 3 * 2**-25]
     with np.errstate(over="ignore"):

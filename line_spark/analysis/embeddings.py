@@ -75,7 +75,7 @@ class Embeddings:
         for part in np.unique(parts).tolist():
             mine = parts == part
             places = wanted[mine] - (ends[part] - len(self._parts[part]))
-            values = as_matrix(self.version.take(table, part, places, [name])[name])
+            values = self.version.matrix(self.version.take(table, part, places, [name])[name])
             out = np.empty((len(wanted), *values.shape[1:]), values.dtype) if out is None else out
             out[mine] = values
         return np.empty(0) if out is None else out

@@ -22,7 +22,7 @@ from line_spark.preprocess.graph import Adjacency
 from line_spark.preprocess.lookup import raw_columns, start_column
 from line_spark.records import fields_of
 from line_spark.store.manifest import StoredSettings
-from line_spark.store.tables import EMBEDDINGS, MODEL, as_matrix, sides_of
+from line_spark.store.tables import EMBEDDINGS, MODEL, sides_of
 from line_spark.store.transform import Transform, filled, smoothing_step, transforms_of
 from line_spark.store.version import Version
 from line_spark.train.negatives import negative_weight
@@ -54,7 +54,7 @@ class FrozenModel:
             [random.choice(len(p), _POOL, p=p / p.sum()) for p in sampling_weights]
         )
         pools = {
-            name: as_halves(as_matrix(version.take(MODEL, 0, drawn, [name])[name])).reshape(
+            name: as_halves(version.matrix(version.take(MODEL, 0, drawn, [name])[name])).reshape(
                 len(sampling_weights), _POOL, -1
             )
             for name in names

@@ -81,22 +81,22 @@ def quantize_deltas(rows: np.ndarray, start: np.ndarray, out: np.ndarray) -> Non
         quantize_row(delta, out[at])
 
 
-def as_floats(halves: np.ndarray, first: int = 0, step: int = 1) -> np.ndarray:
-    """halves[first::step] as float32, several times faster than numpy makes them."""
-    out = np.empty(halves[first::step].shape, np.float32)
-    _convert(bits(halves), first, step, out)
+def as_floats(halves: np.ndarray) -> np.ndarray:
+    """Several times faster than `astype`."""
+    out = np.empty(halves.shape, np.float32)
+    _convert(bits(halves), out)
     return out
 
 
 def as_halves(rows: np.ndarray) -> np.ndarray:
     out = np.empty(rows.shape, np.float16)
-    _convert(rows, 0, 1, bits(out))
+    _convert(rows, bits(out))
     return out
 
 
 @jit
-def _convert(rows: np.ndarray, first: int, step: int, out: np.ndarray) -> None:
+def _convert(rows: np.ndarray, out: np.ndarray) -> None:
     for at in range(len(out)):
-        row, converted = rows[first + at * step], out[at]
+        row, converted = rows[at], out[at]
         for column in range(len(row)):
             converted[column] = rounded_for(out, to_float(row[column]))

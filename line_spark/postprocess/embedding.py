@@ -49,15 +49,14 @@ class PartitionEmbedding:
         self._average = unit(average if average.any() else average + 1)
 
     def raw(self, table: int, vertices: slice) -> np.ndarray:
-        """A vector is zero if training never moved it. Table 1 has the contexts."""
-        own = self._model[self.order * vertices.start : self.order * vertices.stop]
-        rows = as_floats(own, table, self.order)
+        """As float16. A vector is zero if training never moved it. Table 1 has the contexts."""
+        rows = self._model[table :: self.order][vertices].copy()
         if table == 0:
             rows[~self._is_trained[vertices]] = 0
         return rows
 
     def centred(self, vertices: slice) -> np.ndarray:
-        return self._transform.centred(self.raw(0, vertices), self.sides[vertices])
+        return self._transform.centred(as_floats(self.raw(0, vertices)), self.sides[vertices])
 
     def published(self, vertices: slice) -> np.ndarray:
         if self._smoothed is None:

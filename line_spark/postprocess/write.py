@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from line_spark.array_files import StoredArray
 from line_spark.config import Settings
+from line_spark.kernels.quantize import as_floats
 from line_spark.postprocess.drift import measure_drift, parents_anchors
 from line_spark.postprocess.embedding import OrderEmbedding, PartitionEmbedding
 from line_spark.preprocess.graph import Graph
@@ -106,8 +107,8 @@ def _link_vectors(raw: Columns, degrees: np.ndarray, settings: Settings) -> Colu
     """query . target = the orders' mean score, plus the popularity that negatives divided out."""
     # First order cannot tell which way an arc points.
     orders = settings.orders[-1:] if settings.one_way else settings.orders
-    query = [raw[raw_columns(order)[0]] / len(orders) for order in orders]
-    target = [raw[raw_columns(order)[-1]] for order in orders]
+    query = [as_floats(raw[raw_columns(order)[0]]) / len(orders) for order in orders]
+    target = [as_floats(raw[raw_columns(order)[-1]]) for order in orders]
     popularity = np.log(negative_weight(degrees)).astype(np.float32)[:, None]
     return {
         "query": np.hstack([*query, np.ones_like(popularity)]),

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.preprocess.ids import VertexIds, hash_prefix, widened
-from line_spark.store.tables import EMBEDDINGS, as_matrix, sides_of
+from line_spark.store.tables import EMBEDDINGS, sides_of
 from line_spark.store.version import Version
 
 
@@ -33,11 +33,11 @@ class Lookup:
                     self._found.append(_Found(part, wanted, rows[wanted]))
                     self.known[wanted] = True
 
-    def column(self, table: str, name: str, dtype: Any = np.float32) -> np.ndarray:
-        """A row for each vertex, zero if it is unknown. `dtype` is that of a column of bytes."""
+    def column(self, table: str, name: str, dtype: Any = None) -> np.ndarray:
+        """A row for each vertex, zero if it is unknown. `dtype` is as in `Version.matrix`."""
         out = None
         for found in self._found:
-            values = as_matrix(
+            values = self.version.matrix(
                 self.version.take(table, found.part, found.rows, [name])[name], dtype
             )
             out = self._zeros_like(values) if out is None else out
@@ -47,7 +47,7 @@ class Lookup:
             batches = (
                 batch for part in parts for batch in self.version.batches(table, part, [name])
             )
-            return self._zeros_like(as_matrix(next(filter(len, batches))[name], dtype))
+            return self._zeros_like(self.version.matrix(next(filter(len, batches))[name], dtype))
         return out
 
     def _zeros_like(self, values: np.ndarray) -> np.ndarray:

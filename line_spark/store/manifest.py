@@ -8,7 +8,7 @@ from typing import Any
 from line_spark.config import MOST_AHEAD, ModelTraits
 from line_spark.store.figures import GateReport
 
-FORMAT = 2
+FORMAT = 3
 ACCEPTED, REJECTED, UNPUBLISHED, WITHDRAWN = "accepted", "rejected", "unpublished", "withdrawn"
 SQL_SETTINGS = ("where", "weight_expr")  # users' SQL, which may name ids
 _HASHED = "sha256:"

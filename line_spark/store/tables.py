@@ -85,8 +85,8 @@ def as_bytes(rows: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(rows.shape[1] * rows.itemsize), len(rows), [None, data])
 
 
-def as_matrix(column: pa.ChunkedArray, dtype: Any = np.float32) -> np.ndarray:
-    """The inverse of `as_lists` and of `as_bytes`. A column of numbers gives a vector."""
+def as_matrix(column: pa.ChunkedArray, dtype: Any = None) -> np.ndarray:
+    """The inverse of `as_lists` and of `as_bytes`, which needs the `dtype`. A column of numbers gives a vector."""
     if pa.types.is_primitive(column.type):
         return column.to_numpy()
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

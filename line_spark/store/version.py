@@ -16,7 +16,7 @@ from line_spark.errors import InputError, LineError
 from line_spark.fs import Location, map_files
 from line_spark.records import from_json
 from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
-from line_spark.store.tables import EMBEDDINGS, GROUP_ROWS, MODEL, part_name, run_of
+from line_spark.store.tables import EMBEDDINGS, GROUP_ROWS, MODEL, as_matrix, part_name, run_of
 
 MANIFEST, SPACE, EXCLUDED = "manifest.json", "space.json", "excluded.arrow"
 # A version's own files, and the drafts of them that a killed writer leaves.
@@ -118,6 +118,13 @@ class Version:
             found = file.read_row_groups(groups.tolist(), columns)
         places = places * GROUP_ROWS + rows % GROUP_ROWS
         return found if np.array_equal(places, np.arange(len(found))) else found.take(places)
+
+    def matrix(self, column: pa.ChunkedArray, dtype: Any = None) -> np.ndarray:
+        """A column that was read. One of bytes holds raw rows, unless its `dtype` is given."""
+        if dtype or not pa.types.is_fixed_size_binary(column.type):
+            return as_matrix(column, dtype)
+        stored = np.float16 if self.manifest.format_version >= 3 else np.float32
+        return as_matrix(column, stored).astype(np.float32, copy=False)
 
     @contextlib.contextmanager
     def _open(self, table: str, part: int) -> Iterator[pq.ParquetFile]:
