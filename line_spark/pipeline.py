@@ -146,7 +146,8 @@ def _write(
 ) -> Manifest:
     version, progress = job.draft.version, job.tasks.progress
     settings = replace(job.settings, edges=source.address)
-    output = Output(job.draft, job.run.name, stats.id_type, settings, prepared.clusters)
+    clusters = prepared.clusters if prepared.plan.by_locality else []
+    output = Output(job.draft, job.run.name, stats.id_type, settings, clusters)
     with progress.stage("write"):
         publishing.start_writing(job.run, version)
         regions = write_tables(job.tasks, prepared.without_held_out, embeddings, output)

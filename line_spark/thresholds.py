@@ -13,7 +13,8 @@ PARTITION_ENTRIES = 3_000_000  # an edge is one entry in each end's list
 HUB_PAIRS = 2**20
 
 # Up to this many vertices, every shard holds every vertex as a negative. Above it, each draws from
-# its own targets, which are by then enough to stand for the graph.
+# its own targets, which are by then enough to stand for the graph. The limit is eight times as high
+# with link vectors or without smoothing.
 GLOBAL_NEGATIVES_VERTICES = 2**14
 
 # A shard with more rows than this is out of the processor's cache. It reuses rows from one sample

@@ -33,6 +33,13 @@ def test_a_refresh_gets_the_rounds_that_its_changes_need():
     assert rounds == [2, 6, 16, 16]
 
 
+@pytest.mark.parametrize("raw", [{"link_vectors": True}, {"smooth": "off"}])
+def test_shards_agree_more_closely_when_raw_rows_are_published(raw):
+    plans = plan_for(10**5, shards=8), plan_for(10**5, shards=8, **raw)
+    found = [(plan.rounds, plan.by_locality, plan.global_negatives) for plan in plans]
+    assert found == [(10, True, False), (36, False, True)]
+
+
 def test_a_tasks_memory_falls_as_shards_are_added():
     plans = [plan_for(10**8, shards=count, task_memory="1T") for count in (1, 8, 64, 512)]
     needs = [plan.cost.task_bytes for plan in plans]

@@ -71,7 +71,7 @@ def describe_version(
         densify=DensifySummary(job.densified_below, job.densified.arcs - job.without_held_out.arcs),
         samples=plan.samples,
         shards=plan.shards,
-        clusters=plan.clusters,
+        clusters=plan.clusters if plan.by_locality else 0,
         threads=plan.threads,
         rounds=plan.rounds,
         seconds=seconds,

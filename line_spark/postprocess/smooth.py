@@ -25,11 +25,12 @@ from line_spark.train.smoother import Smoother, Start
 
 _MOST_FILLS = 8  # hops from a trained vertex
 _LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
-_LEAST_COSINE = {1: 0, 2: 0.14}  # of neighbours, for an order to be smoothed
-_SMOOTHING_STEPS, _MOST_DIFFUSION_STEPS = 2, 40
-# Diffusion stops after step n if the concentration has risen by n times the first of these, or if
-# n times the squared roughness has reached the second.
-_RISE_FOR_A_STEP, _ROUGHNESS_LIMIT = 0.005, 0.15
+# By order: there is a smoothing step for each of these that the mean cosine of neighbours exceeds.
+_COSINES_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.14, 0.14, 0.3)}
+_MOST_DIFFUSION_STEPS = 40
+# Diffusion stops after step n if n * roughness^2 has reached the first of these; or if n * roughness
+# has reached the second, and the concentration has risen by n times the third.
+_ROUGHNESS_LIMIT, _LEAST_PROGRESS, _RISE_FOR_A_STEP = 0.15, 0.4, 0.005
 _WHITENING_FOR_A_STEP, _MOST_WHITENING = 1 / 12, 0.3  # exponents; 0.5 would whiten fully
 _VARIANCE_FLOOR = 0.03  # of the mean variance, so that whitening does not blow up noise
 _SAMPLE_A_STEP, _SAMPLE_TO_WHITEN = 8192, 32_768
@@ -46,9 +47,10 @@ def choose_transform(
         centre = diagnostics.centre * before.centre.any(axis=1, keepdims=True)
         return Transform(centre, before.smoothing, before.diffusion)
     centre = diagnostics.centre * (diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
-    if diagnostics.neighbour_cosine <= _LEAST_COSINE[order] or (order == 2 and settings.bipartite):
+    steps = sum(diagnostics.neighbour_cosine > least for least in _COSINES_FOR_STEPS[order])
+    if not steps or (order == 2 and settings.bipartite):
         return Transform(centre, 0)
-    return Transform(centre, _SMOOTHING_STEPS, _MOST_DIFFUSION_STEPS if centre.any() else 0)
+    return Transform(centre, steps, _MOST_DIFFUSION_STEPS if centre.any() else 0)
 
 
 @dataclass(frozen=True)
@@ -102,9 +104,11 @@ def _diffuse(rows: Smoother, most: int, may_stop: bool) -> int:
     for number in range(1, most + 1):
         roughness = rows.step(diffusion_step(number, sample.mean(axis=0)))
         sample = rows.sample(_SAMPLE_A_STEP)
-        if may_stop and (
-            number * roughness**2 > _ROUGHNESS_LIMIT
-            or _concentration(sample) - at_first > number * _RISE_FOR_A_STEP
+        if not may_stop:
+            continue
+        is_crowded = _concentration(sample) - at_first > number * _RISE_FOR_A_STEP
+        if number * roughness**2 > _ROUGHNESS_LIMIT or (
+            is_crowded and number * roughness > _LEAST_PROGRESS
         ):
             return number
     return most

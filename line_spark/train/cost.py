@@ -70,8 +70,14 @@ class Layout:
     rounds: int = 1
 
     @property
+    def uses_raw_rows(self) -> bool:
+        """Whether something is published unsmoothed, so that the shards must agree closely."""
+        return self.settings.links or self.settings.smooth == "off"
+
+    @property
     def global_negatives(self) -> bool:
-        return self.shards == 1 or self.size.vertices <= thresholds.GLOBAL_NEGATIVES_VERTICES
+        most = thresholds.GLOBAL_NEGATIVES_VERTICES * (8 if self.uses_raw_rows else 1)
+        return self.shards == 1 or self.size.vertices <= most
 
     @cached_property
     def blocks(self) -> int:

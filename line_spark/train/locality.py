@@ -56,6 +56,8 @@ def find_clusters(
 ) -> list[StoredArray]:
     """Each vertex's cluster, by partition, in the folder of `tasks`."""
     count, partitions = plan.clusters, graph.partitions
+    if not plan.by_locality:
+        return tasks.map("hash the vertices", partitions, _at_random, tasks.folder, graph, count)
     if (
         diff
         and diff.parent.manifest.clusters >= count
@@ -70,6 +72,15 @@ def find_clusters(
     diffused = smoother.run(temporary, plan, start, _diffuse)
     tree = _grow_tree(_sample(graph, diffused, count), count)
     return tasks.map("find clusters", partitions, _assign, tasks.folder, graph, diffused, tree)
+
+
+def _hashed_clusters(vertices: np.ndarray, count: int) -> np.ndarray:
+    return (hashed(vertices) % np.uint64(count)).astype(np.int32)
+
+
+def _at_random(partition: int, folder: Location, graph: Graph, count: int) -> StoredArray:
+    clusters = _hashed_clusters(graph.partitioning.span(partition), count)
+    return store_array(folder, CLUSTER, partition, clusters)
 
 
 def _random_rows(graph: Graph, partition: int) -> np.ndarray:
@@ -150,5 +161,5 @@ def _place_new(
         placed, first = np.unique(segment.owners[useful], return_index=True)
         clusters[placed] = theirs[useful][first]
     alone = clusters == _NONE
-    clusters[alone] = hashed(lists.span[alone]) % np.uint64(count)
+    clusters[alone] = _hashed_clusters(lists.span[alone], count)
     return store_array(folder, CLUSTER, partition, clusters)

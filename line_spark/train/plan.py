@@ -18,7 +18,9 @@ _VERTICES_WORTH_A_THREAD, _SAMPLES_WORTH_A_STRATUM = 1000, 2**16
 _MOST_THREADS, _MOST_SHARDS = 64, 4096
 _SAMPLES_A_CHECKPOINT = 1_000_000_000  # for each thread
 _CLUSTERS_IN_A_SHARD = 16
-_MERGES_FOR_A_DOUBLING, _FEWEST_MERGES, _FEWEST_MERGES_IN_A_REFRESH, _MOST_MERGES = 3.2, 4, 2, 64
+_MERGES_FOR_A_DOUBLING, _MERGES_UNSMOOTHED = 3.2, 12  # of the shards
+_FEWEST_MERGES, _FEWEST_MERGES_IN_A_REFRESH, _MOST_MERGES = 4, 2, 64
+_LEAST_SHARE_UNSMOOTHED = 0.25  # of a cold run's merges, in a refresh
 _SLOW_STORAGE, _USUAL_STORAGE, _FAST_STORAGE = 2**24, 2**29, 2**32  # bytes a second, for one task
 
 
@@ -36,6 +38,7 @@ class Plan:
     shards: int
     blocks: int
     clusters: int  # a power of two, or 0 with one shard
+    by_locality: bool  # else the clusters are random
     threads: int
     threads_alone: int  # for a task that has no other beside it
     rounds: int
@@ -104,6 +107,9 @@ def make_plan(
         shards=shards,
         blocks=layout.blocks,
         clusters=2 ** math.ceil(math.log2(_CLUSTERS_IN_A_SHARD * shards)) if shards > 1 else 0,
+        # A shard's negatives would lean towards its sources' own neighbourhoods, and so lower the
+        # scores of just the links that should rank first. Only smoothing makes up for that.
+        by_locality=not layout.uses_raw_rows,
         threads=layout.threads,
         threads_alone=settings.threads or alone,
         rounds=layout.rounds,
@@ -157,19 +163,23 @@ def _layout(
     samples = effort.samples / shards
     threads = settings.threads or max(1, min(cores, _useful_threads(size.vertices, samples)))
     checkpoints = math.ceil(samples / (_SAMPLES_A_CHECKPOINT * threads))
-    rounds = settings.rounds or max(checkpoints, _merges(size, shards, effort))
+    rounds = settings.rounds or max(checkpoints, _merges(Layout(size, settings, shards), effort))
     return Layout(size, settings, shards, threads, min(rounds, effort.samples))
 
 
-def _merges(size: GraphSize, shards: int, effort: Effort) -> int:
+def _merges(layout: Layout, effort: Effort) -> int:
     """Replicas drift further apart the more there are, and the more rows they have in common."""
+    size, shards = layout.size, layout.shards
     if shards == 1:
         return 1
-    density = np.clip(math.sqrt(size.entries / size.vertices / 10), 1, 2.5)
-    cold = min(
-        _MOST_MERGES, max(_FEWEST_MERGES, _MERGES_FOR_A_DOUBLING * math.log2(shards)) * density
-    )
-    return max(_FEWEST_MERGES_IN_A_REFRESH, round(cold * effort.share_of_cold))
+    if layout.uses_raw_rows:
+        cold = _MERGES_UNSMOOTHED * math.log2(shards)
+        share = max(_LEAST_SHARE_UNSMOOTHED, effort.share_of_cold)
+    else:
+        density = np.clip(math.sqrt(size.entries / size.vertices / 10), 1, 2.5)
+        cold = max(_FEWEST_MERGES, _MERGES_FOR_A_DOUBLING * math.log2(shards)) * density
+        share = effort.share_of_cold
+    return max(_FEWEST_MERGES_IN_A_REFRESH, round(min(_MOST_MERGES, cold) * share))
 
 
 def _useful_threads(vertices: int, samples: float) -> int:
