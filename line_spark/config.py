@@ -129,6 +129,11 @@ class ModelTraits:
         return self.link_vectors or self.bipartite
 
     @property
+    def uses_raw_rows(self) -> bool:
+        """Whether something is published as it was trained, with no smoothing to mend it."""
+        return self.links or self.smooth == "off"
+
+    @property
     def decay(self) -> float:
         if self.weight_decay is not None:
             return self.weight_decay

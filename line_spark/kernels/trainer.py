@@ -18,7 +18,7 @@ _LEAST_RATE = 1e-4  # of the starting rate, as in the original
 # Each sweep hashes the rows anew, lowers the rate and merges the hot rows.
 _FEWEST_SWEEPS = 256  # in a whole run
 _SHORTEST_SWEEP = 128
-_LONGEST_SWEEP = 2**19  # samples for each thread
+_LONGEST_SWEEP = 2**17  # samples for each thread; more would push the rows out of the cache
 
 
 @dataclass(frozen=True)

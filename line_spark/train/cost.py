@@ -70,13 +70,8 @@ class Layout:
     rounds: int = 1
 
     @property
-    def uses_raw_rows(self) -> bool:
-        """Whether something is published unsmoothed, so that the shards must agree closely."""
-        return self.settings.links or self.settings.smooth == "off"
-
-    @property
     def global_negatives(self) -> bool:
-        most = thresholds.GLOBAL_NEGATIVES_VERTICES * (8 if self.uses_raw_rows else 1)
+        most = thresholds.GLOBAL_NEGATIVES_VERTICES * (8 if self.settings.uses_raw_rows else 1)
         return self.shards == 1 or self.size.vertices <= most
 
     @cached_property

@@ -61,9 +61,12 @@ def choose_effort(vertices: int, arcs: int, settings: Settings, restarted: int |
     """`restarted` counts a refresh's vertices that start anew, and is None in a cold run."""
     # A vertex needs more samples the more neighbours it has, but far from in proportion. Small
     # graphs get a floor, and ranking links keeps gaining after classification has stopped.
+    factor = 550.0
+    if not settings.uses_raw_rows:  # the larger the graph, the more of the work smoothing does
+        factor *= np.clip((2**17 / vertices) ** 0.25, 0.6, 1)
     floor = min(10_000_000, 20_000 * vertices)
     cold = round(
-        max(550 * math.sqrt(vertices * arcs), 10 * arcs, floor) * (3 if settings.links else 1)
+        max(factor * math.sqrt(vertices * arcs), 10 * arcs, floor) * (3 if settings.links else 1)
     )
     if restarted is None:
         return Effort(settings.samples or cold, settings.learning_rate, 1)
@@ -109,7 +112,7 @@ def make_plan(
         clusters=2 ** math.ceil(math.log2(_CLUSTERS_IN_A_SHARD * shards)) if shards > 1 else 0,
         # A shard's negatives would lean towards its sources' own neighbourhoods, and so lower the
         # scores of just the links that should rank first. Only smoothing makes up for that.
-        by_locality=not layout.uses_raw_rows,
+        by_locality=not settings.uses_raw_rows,
         threads=layout.threads,
         threads_alone=settings.threads or alone,
         rounds=layout.rounds,
@@ -172,7 +175,7 @@ def _merges(layout: Layout, effort: Effort) -> int:
     size, shards = layout.size, layout.shards
     if shards == 1:
         return 1
-    if layout.uses_raw_rows:
+    if layout.settings.uses_raw_rows:
         cold = _MERGES_UNSMOOTHED * math.log2(shards)
         share = max(_LEAST_SHARE_UNSMOOTHED, effort.share_of_cold)
     else:
