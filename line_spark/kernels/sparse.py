@@ -88,25 +88,44 @@ def compact(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if words > len(values):
         distinct, positions = np.unique(values, return_inverse=True)
         return distinct.astype(np.int32), positions.astype(np.int32)
-    # numpy puts large arrays on huge pages and numba does not, so kernels are given their output.
-    positions = np.empty(len(values), np.int32)
-    distinct = np.empty(_rank(values, np.zeros(words, np.uint64), positions), np.int32)
+    present = RankedSet(values)
+    positions, distinct = present.ranks(values), np.empty(len(present), np.int32)
     distinct[positions] = values
     return distinct, positions
 
 
 @jit
-def _rank(values: np.ndarray, present: np.ndarray, positions: np.ndarray) -> int:
-    one = np.uint64(1)
+def _counts_before(values: np.ndarray, present: np.ndarray, before: np.ndarray) -> None:
     for value in values:
-        present[np.uint32(value) >> 6] |= one << np.uint64(value & 63)
-    before = np.zeros(len(present) + 1, np.int32)
+        present[np.uint32(value) >> 6] |= np.uint64(1) << np.uint64(value & 63)
     for word in range(len(present)):
         before[word + 1] = before[word] + _bits_set(present[word])
+
+
+@jit
+def _ranks(values: np.ndarray, present: np.ndarray, before: np.ndarray, out: np.ndarray) -> None:
     for at, value in enumerate(values):
-        word, lower_bits = int(np.uint32(value) >> 6), (one << np.uint64(value & 63)) - one
-        positions[at] = before[word] + _bits_set(present[word] & lower_bits)
-    return before[-1]
+        word = int(np.uint32(value) >> 6)
+        lower_bits = (np.uint64(1) << np.uint64(value & 63)) - np.uint64(1)
+        out[at] = before[word] + _bits_set(present[word] & lower_bits)
+
+
+class RankedSet:
+    """Some row numbers as a bit set, which tells how many of them are below any one."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        words = values.max(initial=0) // 64 + 1
+        self._present, self._before = np.zeros(words, np.uint64), np.zeros(words + 1, np.int32)
+        _counts_before(values, self._present, self._before)
+
+    def __len__(self) -> int:
+        return int(self._before[-1])
+
+    def ranks(self, members: np.ndarray) -> np.ndarray:
+        # numpy puts large arrays on huge pages and numba does not, so kernels are given their output.
+        out = np.empty(len(members), np.int32)
+        _ranks(members, self._present, self._before, out)
+        return out
 
 
 def index_in(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:

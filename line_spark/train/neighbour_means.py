@@ -13,7 +13,7 @@ from line_spark.array_files import ArrayWriter, Stored
 from line_spark.fs import parallel_map
 from line_spark.kernels.quantize import empty_quantized, quantize
 from line_spark.kernels.smoothing import WeightedLists, add_weighted_rows
-from line_spark.kernels.sparse import index_in
+from line_spark.kernels.sparse import RankedSet, index_in
 from line_spark.preprocess.graph import Adjacency, Graph, PartitionLists
 from line_spark.preprocess.neighbours import mirror_segments, owners_by_reader
 from line_spark.records import concat, take
@@ -77,6 +77,12 @@ class Neighbourhood:
             empty_quantized(count, rows.shape[1] - 1),
         )
         self._known = concat([own, *self._copies_for(block), *([room] if count else [])])
+        if blocks.count > 1:
+            self._present = RankedSet(self._known.vertices)
+            self._by_rank = np.empty(len(self._present), np.int32)
+            self._by_rank[self._present.ranks(self._known.vertices)] = np.arange(
+                len(self.rows), dtype=np.int32
+            )
 
     @property
     def rows(self) -> np.ndarray:
@@ -87,7 +93,7 @@ class Neighbourhood:
         lists = self._graph.lists(partition)
         positions = lists.first.neighbours
         if self._blocks.count > 1:
-            positions = index_in(positions, self._known.vertices)
+            positions = self._by_rank[self._present.ranks(positions)]
         weighted = weighted_lists(lists.first, positions, self._known.degrees)
         own_hubs = np.flatnonzero(np.isin(self._hubs, lists.span))
         if not len(own_hubs):
