@@ -179,7 +179,9 @@ def _merges(layout: Layout, effort: Effort) -> int:
         cold = _MERGES_UNSMOOTHED * math.log2(shards)
         share = max(_LEAST_SHARE_UNSMOOTHED, effort.share_of_cold)
     else:
-        density = np.clip(math.sqrt(size.entries / size.vertices / 10), 1, 2.5)
+        # A dense graph's rows take more steps between two merges, unless it gets few samples.
+        steps = effort.samples / size.vertices / 1500
+        density = np.clip(min(math.sqrt(size.entries / size.vertices / 10), steps), 1, 2.5)
         cold = max(_FEWEST_MERGES, _MERGES_FOR_A_DOUBLING * math.log2(shards)) * density
         share = effort.share_of_cold
     return max(_FEWEST_MERGES_IN_A_REFRESH, round(min(_MOST_MERGES, cold) * share))
