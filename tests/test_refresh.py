@@ -13,6 +13,7 @@ from line_spark.pipeline import train
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.catalog import Store
 from line_spark.store.forget import forget
+from line_spark.store.transform import transforms_of
 from tests.fake_training import id_list
 from tests.helpers import ROOT, files_in, fit, frame, purity, run
 
@@ -201,7 +202,7 @@ def test_a_wholly_forgotten_parent_is_refused(spark, tmp_path):
         fit(spark, planted(20, 90, 2).map("w{}".format), store, dim=4, order="both")
 
 
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_a_store_of_each_format_opens_and_refreshes(spark, tmp_path, number):
     store = shutil.copytree(ROOT / f"tests/stores/format-{number}", tmp_path / "store")
     old = Embeddings.open(store)
@@ -220,3 +221,7 @@ def test_a_store_of_each_format_opens_and_refreshes(spark, tmp_path, number):
         old.version.name,
         0,
     )
+    before, after = (transforms_of(each.version)[1] for each in (old, new))
+    assert (after.smoothing, after.diffusion) == (before.smoothing, before.diffusion)
+    assert (after.whitening is None) == (number < 3)
+    assert new.version.manifest.gate.drift < 0.05

@@ -64,7 +64,7 @@ def add_weighted_rows(
         totals[vertex] += _add_neighbours(lists, vertex, known, sums[vertex])
 
 
-@register_jitable(inline="always")
+@register_jitable
 def _normalise(row: np.ndarray) -> bool:
     """False for a row of zeros."""
     square = np.float32(0)
