@@ -14,6 +14,7 @@ from line_spark.train.cost import Cost, GraphSize, Layout, predict, task_bytes
 from line_spark.train.duration import Duration, estimate
 
 _REFRESH_SAMPLES, _REFRESH_RATE = 0.2, 0.4  # of a cold run's, when little has changed
+_SAMPLES_TO_GET_GOING = 1000  # for each vertex; with far fewer, second order barely leaves its start
 _VERTICES_WORTH_A_THREAD, _SAMPLES_WORTH_A_STRATUM = 1000, 2**16
 _MOST_THREADS, _MOST_SHARDS = 64, 4096
 _SAMPLES_A_CHECKPOINT = 1_000_000_000  # for each thread
@@ -61,13 +62,12 @@ def choose_effort(vertices: int, arcs: int, settings: Settings, restarted: int |
     """`restarted` counts a refresh's vertices that start anew, and is None in a cold run."""
     # A vertex needs more samples the more neighbours it has, but far from in proportion. Small
     # graphs get a floor, and ranking links keeps gaining after classification has stopped.
-    factor = 550.0
+    each = 550 * math.sqrt(arcs / vertices)
     if not settings.uses_raw_rows:  # the larger the graph, the more of the work smoothing does
-        factor *= np.clip((2**17 / vertices) ** 0.25, 0.6, 1)
+        share = min(1, max(0.6, (2**17 / vertices) ** 0.25))
+        each = max(each * share, min(each, _SAMPLES_TO_GET_GOING))
     floor = min(10_000_000, 20_000 * vertices)
-    cold = round(
-        max(factor * math.sqrt(vertices * arcs), 10 * arcs, floor) * (3 if settings.links else 1)
-    )
+    cold = round(max(each * vertices, 10 * arcs, floor) * (3 if settings.links else 1))
     if restarted is None:
         return Effort(settings.samples or cold, settings.learning_rate, 1)
     share = restarted / vertices
