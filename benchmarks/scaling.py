@@ -14,6 +14,7 @@ from benchmarks.speed import JOB
 _STAGES = {
     "/graph/rows/chunk": "clean",
     "/graph/order-": "shard",
+    "/graph/locality/": "shard",
     "/graph/smooth-": "finish",
     "/graph/": "index",
     "/order-": "train",
@@ -64,6 +65,7 @@ def report(graph: Path, options: str, scratch: Path) -> None:
     print("| Stage | Seconds | GB written |\n|---|--:|--:|")
     for stage, seconds in manifest["seconds"].items():
         print(f"| {stage} | {seconds:.1f} | {written[stage] / 2**30:.2f} |")
+    print(f"\n{run.written_bytes / 2**30:.2f} GB were written in all, with Spark's shuffle.")
     print("\n| GB | Predicted | Measured |\n|---|--:|--:|")
     rounds = manifest["rounds"] * len(manifest["orders"])
     for name, predicted, measured in [
