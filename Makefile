@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export SPARK_LOCAL_IP ?= 127.0.0.1
 
-.PHONY: demo test lint test-airflow test-cluster bench docs java
+.PHONY: demo test lint test-airflow test-cluster test-lake bench docs java
 
 demo: java $(VENV)/.core
 	python -m line_spark.demo out/demo
@@ -22,6 +22,9 @@ test-airflow: java $(VENV)/.dev .tools/airflow/.done
 
 test-cluster: java $(VENV)/.dev .tools/conda/.done
 	pytest -q -o addopts= tests/cluster
+
+test-lake: java $(VENV)/.dev .tools/conda/.done .tools/jars/.done .tools/spark-4.1/.done
+	pytest -q -o addopts= tests/lake
 
 # make bench ARGS="--graph DIR --cpp path/to/line"; see docs/performance.md.
 bench: java $(VENV)/.bench .tools/grape/.done
@@ -53,3 +56,13 @@ $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
 .tools/conda/.done:
 	@command -v micromamba >/dev/null || { echo "Install micromamba first: it fetches SeaweedFS and Python 3.10."; exit 1; }
 	micromamba create -q -y -p $(abspath $(@D)) -c conda-forge seaweedfs python=3.10 && touch $@
+
+.tools/jars/.done: tests/lake/pom.xml
+	rm -rf $(@D)
+	for each in delta iceberg s3; do \
+	  mvn -q -B -f $< -P$$each dependency:copy-dependencies -DoutputDirectory=$(abspath $(@D))/$$each || exit; \
+	done; touch $@
+
+# The newest Spark that Iceberg is built for.
+.tools/spark-4.1/.done: | $(VENV)/.dev
+	uv pip install -q --python $(BIN)/python --target $(@D) --no-deps 'pyspark==4.1.*' && touch $@

@@ -4,5 +4,6 @@ import sys
 
 from line_spark.cli import main
 
-if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+# Some platforms take any sys.exit for a failure.
+if __name__ == "__main__" and (code := main(["train", *sys.argv[1:]])):
+    sys.exit(code)

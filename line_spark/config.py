@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta, timezone
@@ -12,6 +13,8 @@ from line_spark.errors import InputError
 Parser = Callable[[Any], Any]
 MOST_AHEAD = timedelta(days=2)  # of --as-of: enough for tomorrow's date in any time zone
 _COUNT_UNITS = {"K": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12}
+_TIME_UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=36_500)
 _BYTE_UNITS = {"K": 2.0**10, "M": 2.0**20, "G": 2.0**30, "T": 2.0**40}
 
 
@@ -87,6 +90,20 @@ def instant(value: Any) -> str:
         raise ValueError("a time such as 2027-01-31 or 2027-01-31T02:00:00+01:00") from None
     moment = moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
     return moment.astimezone(timezone.utc).isoformat(timespec="microseconds")
+
+
+def duration_of(text: str) -> timedelta:
+    """There is no unit "m", which could be minutes or months."""
+    found = re.fullmatch(rf"(\d{{1,7}}(?:\.\d+)?) ?({'|'.join(_TIME_UNITS)})", text.strip().lower())
+    length = timedelta(**{_TIME_UNITS[found[2]]: float(found[1])}) if found else timedelta()
+    if not _SHORTEST <= length <= _LONGEST:
+        raise ValueError("a length of time such as 90min, 12h, 30d or 2w, of up to 100 years")
+    return length
+
+
+def duration(value: Any) -> str:
+    duration_of(str(value))
+    return str(value)
 
 
 def now() -> str:
@@ -176,7 +193,20 @@ class Settings(ModelTraits):
     )
     where: str | None = _input(None, text, "SQL condition for the rows to read")
     time_col: str | None = _input(
-        None, text, "a column of timestamps, dates or ISO text: only rows before --as-of are read"
+        None,
+        text,
+        "a column of timestamps, dates, ISO text or epoch numbers: only rows before --as-of are read",
+    )
+    time_unit: str = _input(
+        "auto",
+        one_of("auto", "s", "ms", "us", "ns", "yyyymmdd"),
+        "auto, s, ms, us, ns or yyyymmdd: what a number in --time-col counts",
+    )
+    window: str | None = _input(
+        None, duration, "read only the rows of this long before --as-of, such as 30d"
+    )
+    half_life: str | None = _input(
+        None, duration, "halve a row's weight for each such time before --as-of, such as 7d"
     )
     exclude_ids: str | None = _input(None, text, "Parquet, table or text file of ids to leave out")
     max_null_share: float = _input(
@@ -265,7 +295,14 @@ class Settings(ModelTraits):
     )
     from_scratch: bool = _store(False, switch, "do not continue from a parent: start a new space")
     no_publish: bool = _store(False, switch, "write the version, but leave LATEST alone")
-    output_table: str | None = _store(None, text, "a view to point at the published embeddings")
+    output_table: str | None = _store(
+        None, text, "a view or table that follows the published embeddings; or a Delta table's path"
+    )
+    output_format: str = _store(
+        "auto",
+        one_of("auto", "view", "delta", "iceberg"),
+        "auto, view, delta or iceberg: what --output-table is; auto makes a view if there is none",
+    )
     status_file: str | None = _store(None, text, "write the outcome here, as JSON")
 
     gate: str = _gate("on", one_of("on", "off"), "on or off")
@@ -274,6 +311,11 @@ class Settings(ModelTraits):
         real(1, 1e18),
         "the factor by which vertices, edges or total weight may differ from the parent's; "
         "else 1.5, or more while a small graph only grows",
+    )
+    max_lag: str | None = _gate(
+        None,
+        duration,
+        "how long before --as-of the newest row may be; else about a day more than is usual",
     )
     max_turnover: float = _gate(
         0.5, real(0, 1), "the share of the parent's vertices or edges that may be replaced"
@@ -310,6 +352,9 @@ class Settings(ModelTraits):
                 raise InputError(f"{flag(name)} must be {error}, not {value!r}.") from None
         if parsed.get("weight_col") and parsed.get("weight_expr"):
             raise InputError("Give --weight-col or --weight-expr, not both.")
+        for name in ("window", "half_life", "max_lag"):
+            if parsed.get(name) and not parsed.get("time_col"):
+                raise InputError(f"{flag(name)} needs --time-col, the column of each row's time.")
         return cls(**{name: value for name, value in parsed.items() if value is not None})
 
     def group(self, *groups: str) -> dict[str, Any]:

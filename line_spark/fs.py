@@ -1,4 +1,4 @@
-"""Every file that this project writes goes through here, to a local disk, S3, GCS or HDFS."""
+"""Every file that this project writes goes through here, to a disk or an object store."""
 
 import contextlib
 import functools
@@ -19,7 +19,7 @@ from pyarrow import fs
 from line_spark.errors import InputError, redact
 
 _PUBLIC_QUERY = ("endpoint_override", "scheme", "region")
-_REMOTE_REQUESTS = 16
+_REMOTE_REQUESTS, _S3_ATTEMPTS = 16, 7
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,9 +30,14 @@ def _connect(root: str) -> tuple[fs.FileSystem, str]:
     if "://" not in root:
         return fs.LocalFileSystem(), root
     try:
-        return fs.FileSystem.from_uri(re.sub(r"^s3[an]://", "s3://", root))
+        filesystem, path = fs.FileSystem.from_uri(re.sub(r"^s3[an]://", "s3://", root))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:  # an OSError may pass
         raise InputError(redact(f"Cannot open {root}: {error}")) from None
+    if filesystem.type_name == "s3":  # pickling is the one public way to read its options
+        rebuild, (options,) = filesystem.__reduce__()
+        retries = fs.AwsStandardS3RetryStrategy(_S3_ATTEMPTS)  # with back-off
+        filesystem = rebuild(options | {"retry_strategy": retries})
+    return filesystem, path
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,9 +85,19 @@ class Location:
         return "://" not in self.root
 
     @property
+    def replaces_atomically(self) -> bool:
+        """On HDFS, pyarrow deletes a file and then renames another. On Azure, it may not rename."""
+        return self.is_local or bool(re.match(r"(s3[an]?|gs|gcs)://", self.root))
+
+    @property
     def spark_path(self) -> str:
         """For Spark to read: it takes a path as a glob, and a bare one as on fs.defaultFS."""
-        return ("file://" if self.is_local else "") + literal(str(self))
+        return literal(self.spark_address)
+
+    @property
+    def spark_address(self) -> str:
+        """Hadoop's own connector answers only to s3a://."""
+        return ("file://" if self.is_local else "") + re.sub(r"^s3n?://", "s3a://", str(self))
 
     @property
     def canonical(self) -> str:
@@ -138,6 +153,11 @@ class Location:
         return self.info().type != fs.FileType.NotFound
 
     def children(self) -> list["Location"]:
+        if (
+            self.filesystem.type_name == "gcs"
+        ):  # pyarrow lists only those folders that have a marker
+            below = (posixpath.relpath(file.path, self.path) for file in self.files())
+            return [self / name for name in sorted({path.partition("/")[0] for path in below})]
         if self.info().type != fs.FileType.Directory:
             return []
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))

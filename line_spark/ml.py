@@ -8,6 +8,7 @@ import tempfile
 import traceback
 import uuid
 from dataclasses import fields, replace
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -134,9 +135,11 @@ class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable
         self.trained = trained
 
     @classmethod
-    def open(cls, store: str, version: str | None = None) -> "LINEModel":
-        """A version that the job wrote; by default the published one."""
-        return cls(Store.at(store).open(version))
+    def open(
+        cls, store: str, version: str | None = None, as_of: str | date | None = None
+    ) -> "LINEModel":
+        """A version that the job wrote, chosen as by `Embeddings.open`."""
+        return cls(Store.at(store).open(version, as_of))
 
     @property
     def vectors(self) -> DataFrame:

@@ -13,11 +13,12 @@ from line_spark.postprocess.align import align
 from line_spark.postprocess.diagnostics import diagnose
 from line_spark.postprocess.embedding import OrderEmbedding
 from line_spark.postprocess.manifest import describe_version, fingerprint
+from line_spark.postprocess.output_table import output_table
 from line_spark.postprocess.smooth import choose_transform, smooth
-from line_spark.postprocess.view import point_view, require_view_possible
 from line_spark.postprocess.write import Output, write_tables
 from line_spark.preprocess.densify import choose_rule, densify
 from line_spark.preprocess.diff import compare
+from line_spark.preprocess.freshness import freshness_of
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.holdout import hold_out
 from line_spark.preprocess.prepare import GraphStats, prepare_graph
@@ -27,6 +28,7 @@ from line_spark.spark.storage import measure_storage, require_shared
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store import blocklist, gate, publishing
 from line_spark.store.catalog import Store
+from line_spark.store.figures import GateReport
 from line_spark.store.lease import GRAPH, Run, running
 from line_spark.store.manifest import ACCEPTED, Manifest
 from line_spark.store.outputs import require_place_for_store
@@ -46,6 +48,11 @@ class _Job:
     run: Run
     draft: Draft
     tasks: TaskRunner
+
+    @property
+    def dated_settings(self) -> Settings:
+        """With the --as-of that the run has settled on."""
+        return replace(self.settings, as_of=self.draft.as_of)
 
     @property
     def graph_tasks(self) -> TaskRunner:
@@ -79,7 +86,9 @@ def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
     if parent:
         require_compatible(parent, settings, stats.id_type)
         diff = compare(tasks, graph, stats.totals, parent)
-        gate.require_sound_graph(diff.figures, parent.name, settings)
+    freshness = freshness_of(stats.times, job.dated_settings, parent) if stats.times else None
+    figures = GateReport(graph=diff.figures if diff else None, freshness=freshness)
+    gate.require_sound_table(figures, parent.name if parent else None, settings)
     kept = hold_out(tasks, graph, diff.parent_filters if diff else None)
     rule = choose_rule(settings, stats.totals, parent)
     densified = densify(tasks, kept, rule) if rule else kept
@@ -88,7 +97,7 @@ def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
     )
     size = GraphSize(stats.totals.vertices, densified.arcs, graph.partitions, stats.degrees)
     plan = make_plan(size, settings, tasks.resources, effort, lambda: measure_storage(tasks))
-    return TrainingInput(graph, kept, densified, rule.below if rule else 0, diff, plan)
+    return TrainingInput(graph, kept, densified, rule.below if rule else 0, diff, figures, plan)
 
 
 def _postprocess(job: _Job, prepared: TrainingInput, trained: TrainedOrder) -> OrderEmbedding:
@@ -118,6 +127,7 @@ def _begin(spark: SparkSession, settings: Settings) -> Iterator[_Job]:
     if not settings.output:
         raise InputError("--output is required.")
     store = Store.at(settings.output)
+    store.require_changeable()
     require_place_for_store(store.root, settings.work_dir, [settings.edges, settings.exclude_ids])
     with (
         running(store, settings.work_dir) as run,
@@ -125,16 +135,18 @@ def _begin(spark: SparkSession, settings: Settings) -> Iterator[_Job]:
     ):
         draft = publishing.begin(run, settings)
         if settings.output_table and not settings.no_publish:
-            require_view_possible(spark, settings.output_table, run)
+            table = output_table(spark, settings.output_table, settings.output_format, store)
+            table.require_possible(run)
+            settings = replace(settings, output_format=table.format)  # so that `forget` knows
         yield _Job(settings, run, draft, tasks)
 
 
 def _read_graph(job: _Job, edges: DataFrame | None) -> tuple[Source, Graph, GraphStats]:
-    source = open_source(job.tasks, job.settings, job.draft, edges)
+    source = open_source(job.tasks, job.dated_settings, job.draft, edges)
+    publishing.pin_input(job.run, job.settings, job.draft, source.snapshot)
     with job.tasks.progress.stage("probe"):
         require_shared(job.tasks, [job.run.folder, job.run.store.root])
-    settings = replace(job.settings, as_of=job.draft.as_of)
-    return source, *prepare_graph(job.graph_tasks, source.rows, settings, source.blocked)
+    return source, *prepare_graph(job.graph_tasks, source.rows, job.dated_settings, source.blocked)
 
 
 def _write(
@@ -153,13 +165,15 @@ def _write(
         regions = write_tables(job.tasks, prepared.without_held_out, embeddings, output)
         blocklist.write(version.excluded_file, source.excluded)
         save_transforms(version, {each.trained.model.order: each.transform for each in embeddings})
-    return describe_version(output, stats, prepared, embeddings, regions, progress.seconds())
+    return describe_version(
+        output, source, stats, prepared, embeddings, regions, progress.seconds()
+    )
 
 
 def _announce(spark: SparkSession, settings: Settings, version: Version) -> None:
     store, manifest = Store.holding(version), version.manifest
     if settings.output_table and manifest.status == ACCEPTED and not settings.no_publish:
-        point_view(spark, settings.output_table, store)
+        output_table(spark, settings.output_table, settings.output_format, store).follow()
     if (latest := store.latest()) == version.name:
         log.info("Published %s", version.folder)
     else:

@@ -136,7 +136,7 @@ def test_the_view_follows_latest(spark, cli, store):
 def test_a_view_that_cannot_be_made_is_found_before_training(spark, store, tmp_path):
     spark.range(1).write.option("path", str(tmp_path / "table")).saveAsTable("default.taken")
     before = files_in(store.root.path)
-    for name, message in [("nodb.view", "nodb"), ("default.taken", "is a table")]:
+    for name, message in [("nodb.view", "nodb"), ("default.taken", "is a table in the format")]:
         with pytest.raises(InputError, match=message):
             fit(spark, GRAPH, store.root, output_table=name)
     assert files_in(store.root.path) == before

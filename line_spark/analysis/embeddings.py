@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,9 +35,14 @@ class Embeddings:
         self.version = version
 
     @classmethod
-    def open(cls, store: "str | os.PathLike[str]", version: str | None = None) -> "Embeddings":
-        """A version of a store; by default the published one."""
-        return cls(Store.at(store).open(version))
+    def open(
+        cls,
+        store: "str | os.PathLike[str]",
+        version: str | None = None,
+        as_of: str | date | None = None,
+    ) -> "Embeddings":
+        """A version of a store: by name, the one that was current at a time, or the published one."""
+        return cls(Store.at(store).open(version, as_of))
 
     @cached_property
     def _parts(self) -> list[pa.Table]:

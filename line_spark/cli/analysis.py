@@ -82,7 +82,11 @@ def add_commands(commands: Any) -> None:
         for name, option in OPTIONS.items()
         if option.metadata["group"] in ("Graph", "Model", "Cluster")
     ]
-    add_settings(evaluate, [name for name in INPUT if name != "time_col"] + trains)
+    add_settings(
+        evaluate,
+        [name for name in INPUT if name not in ("time_col", "time_unit", "window", "half_life")]
+        + trains,
+    )
 
 
 def _open(arguments: argparse.Namespace) -> Embeddings:

@@ -7,9 +7,10 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from line_spark.cli.options import INPUT, add_command, add_overwrite, add_settings, given_settings
-from line_spark.config import Settings
+from line_spark.config import Settings, flag
 from line_spark.errors import InputError, redact
 from line_spark.store.catalog import Store
+from line_spark.store.version import Version
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -36,37 +37,41 @@ def session_for(name: str, *tables: str | None, catalog: bool = False) -> "Spark
     return start_session(redact(f"line-spark {name}"), needs_catalog)
 
 
-def _settings(arguments: argparse.Namespace, *required: str) -> Settings:
+def required_settings(arguments: argparse.Namespace, *required: str) -> Settings:
     settings = Settings.parse(given_settings(arguments))
     arguments.status.claim(settings.status_file, [settings.edges, settings.exclude_ids])
     for name in required:
         if not getattr(settings, name):
-            raise InputError(f"--{name} is required.")
+            raise InputError(f"{flag(name)} is required.")
     return settings
 
 
 def train_command(arguments: argparse.Namespace) -> dict[str, Any]:
     """Train a new version into a store, continuing from its parent if it has one."""
-    settings = _settings(arguments, "edges", "output")
+    settings = required_settings(arguments, "edges", "output")
     from line_spark.pipeline import train
 
-    spark = session_for(
-        f"train {settings.output}",
-        settings.edges,
-        settings.exclude_ids,
-        catalog=bool(settings.output_table),
-    )
-    version = train(spark, settings)
+    return training_outcome(train(session_to_train("train", settings), settings))
+
+
+def session_to_train(command: str, settings: Settings) -> "SparkSession":
+    tables = settings.edges, settings.exclude_ids
+    return session_for(f"{command} {settings.output}", *tables, catalog=bool(settings.output_table))
+
+
+def training_outcome(version: Version) -> dict[str, Any]:
+    """For the status file."""
     return {
         "version": version.name,
-        "published": Store.at(str(settings.output)).latest() == version.name,
+        "published": Store.holding(version).latest() == version.name,
+        "space_id": version.manifest.space_id,
         "gate": asdict(version.manifest.gate),
     }
 
 
 def plan_command(arguments: argparse.Namespace) -> None:
     """Print how `train` would run and what it would cost, without training."""
-    settings = _settings(arguments, "edges")
+    settings = required_settings(arguments, "edges")
     from line_spark.pipeline import plan
     from line_spark.train.plan import gigabytes
 
@@ -97,7 +102,7 @@ def plan_command(arguments: argparse.Namespace) -> None:
 
 def infer_command(arguments: argparse.Namespace) -> dict[str, Any]:
     """Fit vectors for vertices that a version has not seen, leaving the version as it is."""
-    given = _settings(arguments, "edges")
+    given = required_settings(arguments, "edges")
     version = Store.at(arguments.model).open(arguments.model_version)
     from line_spark.infer.job import infer
     from line_spark.inputs.like_version import for_new_edges

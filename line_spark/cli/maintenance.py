@@ -1,19 +1,25 @@
 """The commands that look after a store."""
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from line_spark.cli.jobs import session_for
 from line_spark.cli.options import Once, add_command, count
 from line_spark.cli.printing import print_table
-from line_spark.errors import InputError
+from line_spark.errors import InputError, LineError
 from line_spark.store import publishing
 from line_spark.store.catalog import Store
 from line_spark.store.forget import forget, readmit
 from line_spark.store.lease import running
 from line_spark.store.prune import prune
+from line_spark.store.version import Version
+
+if TYPE_CHECKING:
+    from line_spark.postprocess.output_table import OutputTable
+
+LAKES = ("delta", "iceberg")
 
 
 def add_commands(commands: Any) -> None:
@@ -65,21 +71,29 @@ def publish_command(arguments: argparse.Namespace) -> None:
     """Point LATEST at a version: roll back, or overrule the quality gate."""
     store = _store(arguments)
     chosen = store.open(arguments.version)
-    view = (store.published() or chosen).settings.output_table or chosen.settings.output_table
-    if view:
-        from line_spark.postprocess.view import point_view, require_view_possible
-
-        spark = session_for(f"publish {store.root}", catalog=True)
+    table = _output_table(store, "publish", store.published(), chosen)
+    if table:
         with running(store, maintenance=True) as run:
-            require_view_possible(spark, view, run)
+            table.require_possible(run)
     version = publishing.publish(store, chosen.name)
-    if view:
-        point_view(spark, view, store)
+    if table:
+        table.follow()
     print(f"Published {version.folder}")
     if version.manifest.space_id != chosen.manifest.space_id:
         print(
             f"It had left its parent's space, so its space_id is now {version.manifest.space_id}."
         )
+
+
+def _output_table(store: Store, command: str, *versions: Version | None) -> "OutputTable | None":
+    """That of the first of these versions that has one."""
+    for settings in (each.settings for each in versions if each):
+        if settings.output_table:
+            from line_spark.postprocess.output_table import output_table
+
+            spark = session_for(f"{command} {store.root}", catalog=True)
+            return output_table(spark, settings.output_table, settings.output_format, store)
+    return None
 
 
 def prune_command(arguments: argparse.Namespace) -> None:
@@ -96,7 +110,32 @@ def forget_command(arguments: argparse.Namespace) -> None:
     for name, removed in forgotten.removed.items():
         print(f"{name}: removed {removed:,}")
     print(f"{forgotten.matched:,} of {len(ids):,} ids matched a vertex.")
-    print("Verified: none of the ids remains. Later runs and `infer` will leave them out.")
+    print(
+        "Verified: none of the ids remains in the store. Later runs and `infer` will leave them out."
+    )
+    _forget_in_tables(store)
+
+
+def _forget_in_tables(store: Store) -> None:
+    """A view holds no rows. A table is a copy, and its earlier commits hold more."""
+    published = store.published()
+    copied = {
+        v.settings.output_table: v for v in store.versions() if v.settings.output_format in LAKES
+    }
+    for name, version in copied.items():
+        try:
+            if not (published and published.settings.output_table == name):
+                raise InputError("it no longer follows this store.")
+            table = _output_table(store, "forget", version)
+            if table:
+                table.follow()
+                print(f"{name} no longer shows them. Its earlier commits do, until you run:")
+                print(f"  {table.how_to_erase_history}")
+        except LineError as error:
+            raise type(error)(
+                f"The table {name} may still hold the ids: {error}\nDelete their rows from it and "
+                "erase its history, or run this under spark-submit with the training job's settings."
+            ) from None
 
 
 def readmit_command(arguments: argparse.Namespace) -> None:
@@ -111,4 +150,6 @@ def _listed_ids(store: Store, path: str) -> pa.Table:
 
     types = {version.manifest.id_type for version in store.versions()}
     id_type = "bigint" if types and "string" not in types else "string"
-    return read_ids(session_for(f"read ids for {store.root}", path), path, id_type, bipartite=True)
+    has_table = any(version.settings.output_format in LAKES for version in store.versions())
+    spark = session_for(f"read ids for {store.root}", path, catalog=has_table)
+    return read_ids(spark, path, id_type, bipartite=True)

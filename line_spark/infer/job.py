@@ -87,7 +87,7 @@ def _read_graph(
     tasks: TaskRunner, version: Version, settings: Settings, edges: DataFrame | None
 ) -> tuple[Graph, str]:
     with tasks.progress.job("open the table"), reading(settings.edges or "the edges"):
-        rows = edge_table(tasks.spark, settings, edges)
+        rows = edge_table(tasks.spark, settings, edges, None).rows
         listed = exclusions.given_list(rows, settings)
     excluded = blocklist.union(listed, exclusions.excluded_from(version, settings))
     blocked = exclusions.with_forgotten(Store.holding(version), excluded)

@@ -73,7 +73,8 @@ class Files:
     def _lake_at(self, folder: str) -> str | None:
         def holds(marker: str) -> bool:
             try:
-                return _listing(self.spark, f"{folder}/{marker}") is not None
+                # Twice, since for a lone glob that matches nothing Spark logs a stack trace.
+                return _listing(self.spark, [f"{folder}/{marker}"] * 2) is not None
             except Exception as error:
                 if any(sign in str(error) for sign in _DENIED):  # as above a granted prefix
                     return False
@@ -92,7 +93,7 @@ def _is_partition(folder: str) -> bool:
     return "=" in folder.rpartition("/")[2]
 
 
-def _listing(spark: SparkSession, glob: str) -> DataFrame | None:
+def _listing(spark: SparkSession, glob: str | list[str]) -> DataFrame | None:
     try:
         return resolved(spark.read.load(glob, "binaryFile", recursiveFileLookup=True))
     except AnalysisException as error:

@@ -14,6 +14,7 @@ from line_spark.errors import InputError
 from line_spark.inputs.columns import column, quoted, require
 from line_spark.inputs.ids import INTEGER, NULL_MARKERS, WHOLE_FLOAT
 from line_spark.inputs.text import TextTable
+from line_spark.inputs.times import selected
 
 
 class _Spelling(enum.IntEnum):
@@ -29,11 +30,15 @@ def text_with_typed_ids(table: TextTable, settings: Settings) -> DataFrame:
     """The rows, with integer ids if all ids are written so."""
     rows = table.rows
     ends = _ends(rows, settings)
-    counts = _by_column(table.survey(*_spellings(ends)), ends)
+    chosen, groups = rows, table.survey(*_spellings(ends))
+    if settings.time_col:  # later rows must not decide the ids' type
+        chosen = selected(rows, settings)
+        groups = chosen.groupBy(*_spellings(ends)).count().collect()
+    counts = _by_column(groups, ends)
     if settings.id_type == "auto":
         for name in ends:
-            _refuse_doubtful(rows, name, counts[name], settings)
-    return _cast(rows, rows, counts, settings)
+            _refuse_doubtful(chosen, name, counts[name], settings)
+    return _cast(rows, chosen, counts, settings)
 
 
 def with_typed_ids(rows: DataFrame, settings: Settings) -> DataFrame:
@@ -53,9 +58,9 @@ def with_typed_ids(rows: DataFrame, settings: Settings) -> DataFrame:
         return rows
     if settings.id_type == "string":
         return rows.withColumns(texts)
-    selected = (rows.where(settings.where) if settings.where else rows).withColumns(texts)
-    counts = _by_column(selected.groupBy(*_spellings([*texts])).count().collect(), [*texts])
-    typed = _cast(rows.withColumns(texts), selected, counts, settings)
+    chosen = selected(rows, settings).withColumns(texts)
+    counts = _by_column(chosen.groupBy(*_spellings([*texts])).count().collect(), [*texts])
+    typed = _cast(rows.withColumns(texts), chosen, counts, settings)
     if "string" in (dict(typed.dtypes)[name] for name in texts) and not settings.bipartite:
         return typed.withColumns({name: column(name).cast("string") for name in ends})
     return typed

@@ -13,7 +13,7 @@ from line_spark.store.version import Version
 _COLUMNS = ("src_col", "dst_col", "null_value", "id_type", "weight_transform")
 _WEIGHT = ("weight_col", "weight_expr")
 _TABLE = ("edges", "format", "header", "delimiter")
-_SELECTION = ("where", "time_col")
+_SELECTION = ("where", "time_col", "time_unit", "window")
 
 
 def for_new_edges(version: Version, given: Mapping[str, Any]) -> Settings:

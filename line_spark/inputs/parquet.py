@@ -35,14 +35,11 @@ def read_parquet(files: Files, ids: Sequence[str]) -> DataFrame:
     return _read_by_schema(files, ids)
 
 
-def require_in_every_file(
-    files: Files, rows: DataFrame, columns: Sequence[str], where: str | None
-) -> None:
+def require_in_every_file(files: Files, rows: DataFrame, columns: Sequence[str]) -> None:
     """Refuse a file that lacks one of these columns, which Spark would fill with nulls."""
     present = [name for given in columns if (name := find(rows, given))]
     if len(files.names) == 1 or not present:
         return
-    rows = rows.where(where) if where else rows
     # Parquet's statistics usually answer this without a scan.
     if not rows.where(reduce(or_, (column(name).isNull() for name in present))).count():
         return

@@ -17,9 +17,12 @@ from line_spark.inputs.id_types import text_with_typed_ids, with_typed_ids
 from line_spark.inputs.ids import parse_ids
 from line_spark.inputs.layout import id_table_layout
 from line_spark.inputs.parquet import read_parquet, require_in_every_file
+from line_spark.inputs.snapshots import Table, by_name, by_path
 from line_spark.inputs.text import head_of, read_text
+from line_spark.inputs.times import selected
 from line_spark.log import log
 from line_spark.spark.tasks import map_partitions
+from line_spark.store.manifest import Snapshot
 
 TABLE = "table:"
 MOST_IDS = 10_000_000
@@ -50,18 +53,18 @@ class _Text:
     first_head: list[str]
 
 
-def edge_table(spark: SparkSession, settings: Settings, given: DataFrame | None) -> DataFrame:
-    """The user's DataFrame, or else the table that the settings name."""
-    return read_edges(spark, settings) if given is None else with_typed_ids(given, settings)
-
-
-def read_edges(spark: SparkSession, settings: Settings) -> DataFrame:
+def edge_table(
+    spark: SparkSession, settings: Settings, given: DataFrame | None, snapshot: Snapshot | None
+) -> Table:
+    """The user's DataFrame, or else the table that the settings name, at a snapshot if it has that."""
+    if given is not None:
+        return Table(with_typed_ids(given, settings))
     if not settings.edges:
         raise InputError("--edges is required.")
     ends = [settings.src_col, settings.dst_col]
     used = ends if settings.weight_expr else [*ends, settings.weight_col or "weight"]
     with reading(settings.edges):
-        match _open(spark, settings.edges, settings.format):
+        match _open(spark, settings.edges, settings.format, snapshot):
             case _Text(files, head):
                 table = read_text(
                     files,
@@ -72,13 +75,17 @@ def read_edges(spark: SparkSession, settings: Settings) -> DataFrame:
                 if not table.parts:
                     raise InputError(f"The edge table {settings.edges} is empty.")
                 table.require_in_every_file(used)
-                return text_with_typed_ids(table, settings)
+                return Table(text_with_typed_ids(table, settings))
             case _Parquet(files):
                 rows = read_parquet(files, ends)
-                require_in_every_file(files, rows, used, settings.where)
-                return with_typed_ids(rows, settings)
-            case rows:
-                return with_typed_ids(rows, settings)
+                require_in_every_file(files, selected(rows, settings), used)
+                return Table(with_typed_ids(rows, settings))
+            case Table(rows, read_at):
+                return Table(with_typed_ids(rows, settings), read_at)
+
+
+def read_edges(spark: SparkSession, settings: Settings) -> DataFrame:
+    return edge_table(spark, settings, None, None).rows
 
 
 def read_ids(spark: SparkSession, path: str, id_type: str, bipartite: bool) -> pa.Table:
@@ -105,7 +112,8 @@ def absolute_address(path: str | None, rows: DataFrame) -> str | None:
     """Where the rows came from, for a later command in another folder."""
     if not path or ":" in path.partition("/")[0]:
         return path
-    is_local = all(name.startswith("file:") for name in rows.inputFiles()[:1])
+    files = rows.inputFiles()  # Iceberg lists none
+    is_local = files[0].startswith("file:") if files else os.path.exists(path)
     return os.path.abspath(path) if is_local else path
 
 
@@ -121,8 +129,8 @@ def _id_cells(spark: SparkSession, path: str) -> pa.Table:
             rows = table.rows
         case _Parquet(files):
             rows = _require_few(read_parquet(files, ["id"]), path)
-            require_in_every_file(files, rows, ["id"], None)
-        case rows:
+            require_in_every_file(files, rows, ["id"])
+        case Table(rows):
             _require_few(rows, path)
     name = rows.columns[0] if len(rows.columns) == 1 else find(rows, "id")
     if name is None or name.lower() in ("side", "__index_level_0__"):
@@ -141,12 +149,14 @@ def _require_few(rows: DataFrame, path: str) -> DataFrame:
     return rows
 
 
-def _open(spark: SparkSession, path: str, kind: str | None) -> DataFrame | _Parquet | _Text:
+def _open(
+    spark: SparkSession, path: str, kind: str | None, snapshot: Snapshot | None = None
+) -> Table | _Parquet | _Text:
     if path.startswith(TABLE):
-        return spark.table(path.removeprefix(TABLE))
+        return by_name(spark, path.removeprefix(TABLE), snapshot)
     kind = kind and kind.lower()
     if kind and kind not in ("parquet", *_TEXT_FORMATS):
-        return _load(spark, path, kind)
+        return _load(spark, path, kind, snapshot)
     files = Files.at(spark, path)
     may_be_text = not any(name.endswith((".parquet", ".metadata.json")) for name in files.names)
     if files.names and kind != "parquet" and may_be_text:
@@ -154,7 +164,7 @@ def _open(spark: SparkSession, path: str, kind: str | None) -> DataFrame | _Parq
         if kind or not (head and head[0].startswith("PAR1\x15")):
             return _Text(files, head)
     if lake := files.lake_format():
-        return _load(spark, path, lake)
+        return _load(spark, path, lake, snapshot)
     if not files.names:
         raise InputError(
             f"{path} holds no file that Spark reads. It is empty, or else has names that start "
@@ -163,10 +173,10 @@ def _open(spark: SparkSession, path: str, kind: str | None) -> DataFrame | _Parq
     return _Parquet(files)
 
 
-def _load(spark: SparkSession, path: str, kind: str) -> DataFrame:
+def _load(spark: SparkSession, path: str, kind: str, snapshot: Snapshot | None) -> Table:
     try:
         options = {"mergeSchema": "true"} if kind == "orc" else {}
-        return resolved(spark.read.options(**options).load(path, kind))
+        rows = resolved(spark.read.options(**options).load(path, kind))
     except Exception as error:
         if "DATA_SOURCE_NOT_FOUND" not in str(error):
             raise
@@ -174,3 +184,4 @@ def _load(spark: SparkSession, path: str, kind: str) -> DataFrame:
             f"{path} needs Spark's format '{kind}', whose JAR this session lacks.\n"
             "Add it with spark-submit's --packages or --jars."
         ) from None
+    return by_path(spark, path, kind, rows, snapshot)

@@ -13,8 +13,10 @@ from line_spark.errors import redact
 from line_spark.fs import Location
 from line_spark.postprocess.embedding import OrderEmbedding
 from line_spark.postprocess.write import Output
+from line_spark.preprocess.freshness import time_range
 from line_spark.preprocess.prepare import GraphStats
-from line_spark.store.figures import GateReport, OrderFigures
+from line_spark.preprocess.source import Source
+from line_spark.store.figures import OrderFigures
 from line_spark.store.manifest import (
     SQL_SETTINGS,
     DensifySummary,
@@ -37,6 +39,7 @@ def fingerprint(stats: GraphStats, settings: Settings) -> str:
 
 def describe_version(
     output: Output,
+    source: Source,
     stats: GraphStats,
     job: TrainingInput,
     embeddings: list[OrderEmbedding],
@@ -45,6 +48,7 @@ def describe_version(
 ) -> Manifest:
     diff, plan, parent, totals = job.diff, job.plan, output.draft.parent, stats.totals
     orders = {each.trained.model.order: each for each in embeddings}
+    dated = replace(output.settings, as_of=output.draft.as_of)
     degrees: Counter[int] = Counter()
     for degree, count in stats.degrees.items():
         degrees[1 << (degree.bit_length() - 1)] += count
@@ -61,6 +65,8 @@ def describe_version(
         vertices=totals.vertices,
         edges=totals.edges,
         total_weight=totals.total_weight,
+        snapshot=source.snapshot,
+        times=time_range(stats.times, dated) if stats.times else None,
         rows=stats.rows,
         dropped_rows=stats.dropped,
         vertices_with_only_dropped_rows=stats.without_edges,
@@ -77,8 +83,8 @@ def describe_version(
         seconds=seconds,
         loss={order: each.trained.losses for order, each in orders.items()},
         orders={order: _summary(each) for order, each in orders.items()},
-        gate=GateReport(
-            graph=diff.figures if diff else None,
+        gate=replace(
+            job.figures,
             orders={order: _figures(order, each, parent) for order, each in orders.items()},
         ),
         regions=regions,

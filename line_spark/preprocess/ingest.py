@@ -16,6 +16,7 @@ from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.inputs.columns import reading
 from line_spark.kernels.sparse import pair_keys, sum_repeats
+from line_spark.preprocess.freshness import RowTimes
 from line_spark.preprocess.ids import VertexIds, vertex_ids, widened
 from line_spark.preprocess.validate import (
     HEAVIEST,
@@ -54,6 +55,7 @@ class Chunk:
     pair_count: int
     rows: Counter[DropReason]
     examples: dict[DropReason, str]
+    times: RowTimes | None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,12 @@ class Ingested:
     @property
     def rows(self) -> Counter[DropReason]:
         return sum((chunk.rows for chunk in self.chunks), Counter())
+
+    @property
+    def times(self) -> RowTimes | None:
+        """Of the rows that were not dropped."""
+        found = [chunk.times for chunk in self.chunks if chunk.times]
+        return RowTimes.joined(found) if found else None
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -123,7 +131,15 @@ def _write_chunk(folder: Location, bipartite: bool, rows: pa.Table) -> Chunk:
             examples={
                 why: _example(rows, reasons == why) for why in DropReason if why and counts[why]
             },
+            times=_times_of(rows.filter(kept))
+            if "time" in rows.column_names and kept.any()
+            else None,
         )
+
+
+def _times_of(rows: pa.Table) -> RowTimes:
+    earliest = "earliest" if "earliest" in rows.column_names else "time"
+    return RowTimes.of(rows[earliest].to_numpy(), rows["time"].to_numpy())
 
 
 def _own_vertices(rows: pa.Table, bipartite: bool) -> tuple[VertexIds, np.ndarray]:
@@ -172,7 +188,9 @@ def _refuse_bad_rows(
             "That is often a broken join upstream. To drop such rows, raise --max-null-share."
         )
     if not total:
-        cut = " after --where" if settings.where else " before --as-of" if settings.time_col else ""
-        raise InputError(f"The edge table is empty{cut}.")
+        cuts = ["after --where"] if settings.where else []
+        if settings.time_col:
+            cuts.append(f"{f'in the {settings.window} ' if settings.window else ''}before --as-of")
+        raise InputError(f"The edge table is empty {', '.join(cuts)}".strip() + ".")
     if not rows[DropReason.NONE]:
         raise InputError(f"The edge table is empty once rows are dropped: {ingested.reasons}.")

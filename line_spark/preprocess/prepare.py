@@ -9,6 +9,7 @@ from line_spark.config import Settings
 from line_spark.log import log
 from line_spark.preprocess.adjacency import MOST_VERTICES, build_lists, require_at_most
 from line_spark.preprocess.aggregate import sum_pairs
+from line_spark.preprocess.freshness import RowTimes
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.ingest import ingest
 from line_spark.preprocess.vertex_index import index_vertices
@@ -27,6 +28,7 @@ class GraphStats:
     totals: Totals
     checksum: int
     degrees: dict[int, int]  # vertices by their number of neighbours
+    times: RowTimes | None
 
     @property
     def fingerprint(self) -> str:
@@ -62,4 +64,5 @@ def prepare_graph(
         totals=totals,
         checksum=sum(each.checksum for each in pairs) % 2**64,
         degrees=degrees,
+        times=ingested.times,
     )

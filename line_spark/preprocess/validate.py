@@ -6,11 +6,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from line_spark.config import Settings, now
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, find, quoted, require
 from line_spark.inputs.sources import spark_frame
-from line_spark.inputs.times import rows_before
+from line_spark.inputs.times import decay, selected, time_of
 from line_spark.store import blocklist
 
 _INTEGERS = ["tinyint", "smallint", "int", "bigint"]
@@ -74,6 +74,7 @@ def validated_rows(
 ) -> DataFrame:
     """src, dst, reason, weight and rows, the number of the table's rows that a line stands for.
 
+    With --time-col there is also `time`, the latest of those rows', and perhaps the `earliest`.
     Dropped rows stay, with their reason, so that they can be counted without a second read.
     """
     pairs = _with_drop_reasons(_standard(rows, settings), settings, blocked).drop("cell")
@@ -88,8 +89,10 @@ def validated_rows(
     # Rounded to float, so that their sum in double hardly depends on the order of the rows.
     pairs = pairs.withColumn("weight", F.col("weight").cast("float").cast("double"))
     if settings.min_degree > 1:
-        return _drop_low_degrees(pairs, settings)
-    return pairs.withColumn("rows", F.lit(1).cast("byte"))
+        pairs = _drop_low_degrees(pairs, settings)
+    else:
+        pairs = pairs.withColumn("rows", F.lit(1).cast("byte"))
+    return pairs if settings.time_col else pairs.drop("time", "earliest")
 
 
 def bad_weight_example(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> str:
@@ -126,18 +129,21 @@ def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
 
 
 def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
-    rows = rows.where(settings.where) if settings.where else rows
-    if settings.time_col:
-        rows = rows_before(rows, settings.time_col, settings.as_of or now())
     (first, second), source = standard_ends(rows, settings), weight_source(rows, settings)
-    ends = rows.select(first.alias("src"), second.alias("dst"), F.expr(source).alias("weight"))
+    time = time_of(rows, settings) if settings.time_col else F.lit(None).cast("long")
+    ends = selected(rows, settings).select(
+        first.alias("src"), second.alias("dst"), F.expr(source).alias("weight"), time.alias("time")
+    )
     weight_kind = dict(ends.dtypes)["weight"]
     if not weight_kind.startswith((*_INTEGERS, "float", "double", "decimal", "string", "boolean")):
         raise InputError(f"Weights must be numbers, but {source} is {weight_kind}.")
     number = F.expr("try_cast(weight as double)")
     if weight_kind == "string":
         number = F.when(F.col("weight") != "", F.coalesce(number, F.lit(float("nan"))))
-    return ends.select("src", "dst", number.alias("weight"), F.col("weight").alias("cell"))
+    if settings.half_life:  # a bad weight must stay bad
+        factor = F.when(number.between(0, HEAVIEST), decay(F.col("time"), settings)).otherwise(1)
+        number *= factor
+    return ends.select("src", "dst", "time", number.alias("weight"), F.col("weight").alias("cell"))
 
 
 def _digest(name: str) -> Column:
@@ -178,6 +184,7 @@ def _with_drop_reasons(rows: DataFrame, settings: Settings, blocked: pa.Table | 
         target.alias("dst"),
         "weight",
         "cell",
+        "time",
         reason.cast("byte").alias("reason"),
     )
 
@@ -185,7 +192,10 @@ def _with_drop_reasons(rows: DataFrame, settings: Settings, blocked: pa.Table | 
 def _drop_low_degrees(pairs: DataFrame, settings: Settings) -> DataFrame:
     """Windows, where joins would read the table twice."""
     pairs = pairs.groupBy("src", "dst", "reason").agg(
-        F.sum("weight").alias("weight"), F.count("*").alias("rows")
+        F.sum("weight").alias("weight"),
+        F.count("*").alias("rows"),
+        F.max("time").alias("time"),
+        F.min("time").alias("earliest"),
     )
     outgoing, kept = F.col("outgoing"), F.col("reason") == 0
     ends = pairs.select("*", F.explode(F.array(F.lit(True), F.lit(False))).alias("outgoing"))
@@ -194,7 +204,7 @@ def _drop_low_degrees(pairs: DataFrame, settings: Settings) -> DataFrame:
     vertex = Window.partitionBy(own, outgoing & F.lit(settings.bipartite), kept)
     ends = ends.withColumn("place", F.dense_rank().over(vertex.orderBy(other)))
     ends = ends.withColumn("degree", F.max("place").over(vertex))
-    pairs = ends.groupBy("src", "dst", "reason", "weight", "rows").agg(
+    pairs = ends.groupBy("src", "dst", "reason", "weight", "rows", "time", "earliest").agg(
         F.min("degree").alias("degree")
     )
     low = kept & (F.col("degree") < settings.min_degree)

@@ -1,11 +1,14 @@
 """What can be learned of the cores and the memory behind a session."""
 
 import contextlib
+import os
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import psutil
+from line_spark.errors import InputError
+from line_spark.spark.memory import Setting, executor_task_memory, machine_memory
 
 if TYPE_CHECKING:
     from pyspark import SparkContext
@@ -13,7 +16,6 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
-_UNKNOWN_MEMORY = 4 * 2**30
 _PARTITION_BYTES = 2**30  # about what work on one partition of the graph takes
 
 
@@ -57,23 +59,51 @@ def limits_batch_bytes(spark: "SparkSession") -> bool:
 
 
 def resources_of(spark: "SparkSession") -> Resources:
-    task_cpus = max(1, int(float(setting(spark, "spark.task.cpus", "1"))))
-    context = context_of(spark)
-    if context and re.fullmatch(r"local(\[.*\])?", str(context.master)):
-        memory = psutil.virtual_memory().total * 2 // 3
-        return Resources(True, context.defaultParallelism, task_cpus, memory)
-    executor_cores = int(setting(spark, "spark.executor.cores", "1"))
-    most_executors = setting(spark, "spark.dynamicAllocation.maxExecutors", "1")
-    executors = int(setting(spark, "spark.executor.instances", most_executors))
-    parallelism = context.defaultParallelism if context else 1
-    cores = int(setting(spark, "spark.cores.max", "0")) or max(
-        executors * executor_cores, parallelism
+    get, context = partial(setting, spark), context_of(spark)
+    task_cpus = max(1, int(float(get("spark.task.cpus", "1"))))
+    master = str(context.master) if context else get("spark.master", "")
+    if context and (local := re.fullmatch(r"local(\[(\d*).*\])?", master)):
+        cores = int(local[2] or os.cpu_count() or 1) if local[1] else 1
+        if not (local[2] or get("spark.default.parallelism", "")):
+            cores = context.defaultParallelism  # the JVM knows a container's share of the cores
+        return Resources(True, cores, task_cpus, machine_memory(get))
+    return cluster_resources(
+        get, master, not limits_batch_bytes(spark), context.defaultParallelism if context else 1
     )
-    overhead = setting(spark, "spark.executor.memoryOverhead", "")
-    overhead = setting(spark, "spark.executor.pyspark.memory", overhead)
+
+
+def cluster_resources(
+    get: Setting, master: str, is_spark_3: bool, registered_cores: int
+) -> Resources:
+    task_cpus, manager = max(1, int(float(get("spark.task.cpus", "1")))), master.partition(":")[0]
+    executor_cores = int(get("spark.executor.cores", "1"))
+    executors = get("spark.executor.instances", "1")
+    if get("spark.dynamicAllocation.enabled", "false").lower() == "true":
+        executors = get("spark.dynamicAllocation.maxExecutors", executors)
+    cores = int(executors) * executor_cores
+    if not get("spark.default.parallelism", ""):
+        cores = max(cores, registered_cores)
+    if manager not in ("yarn", "k8s"):  # which ignore this setting
+        cores = int(get("spark.cores.max", "0")) or cores
     tasks = max(1, executor_cores // task_cpus)
-    memory = _bytes(overhead) // tasks if overhead else _UNKNOWN_MEMORY
+    memory = executor_task_memory(get, manager, executor_cores, tasks, is_spark_3)
     return Resources(False, cores, task_cpus, memory)
+
+
+def require_room(resources: Resources) -> None:
+    """Before the table is read: a container that runs out is killed, and tells nobody why."""
+    if resources.memory >= _PARTITION_BYTES:
+        return
+    advice = (
+        "Give the container more memory, or lower spark.driver.memory."
+        if resources.local
+        else "Raise spark.executor.memoryOverhead to 2g or more for each task of an executor, and "
+        "leave spark.executor.pyspark.memory unset."
+    )
+    raise InputError(
+        f"A Python task would have {resources.memory // 2**20:,} MB, and may need 1,024.\n{advice} "
+        "For a small graph, --task-memory overrides this."
+    )
 
 
 def scan_options(spark: "SparkSession", resources: Resources, at_once: int) -> dict[str, Any]:
@@ -91,9 +121,3 @@ def scan_options(spark: "SparkSession", resources: Resources, at_once: int) -> d
 
     cpus = TaskResourceRequests().cpus(-(-resources.task_cpus // at_once))
     return {"profile": ResourceProfileBuilder().require(cpus).build}
-
-
-def _bytes(size: str) -> int:
-    """A memory setting of Spark's, which is in MiB when it has no unit."""
-    number = size.lower().rstrip("kmgtbi")
-    return int(number) * 1024 ** "bkmgt".index((size.lower()[len(number) :] or "m")[0])

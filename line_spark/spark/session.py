@@ -11,8 +11,15 @@ from pyspark.sql import SparkSession
 
 from line_spark.errors import LineError
 from line_spark.fs import Location
+from line_spark.spark.credentials import adopt_spark_settings
 from line_spark.spark.progress import Progress
-from line_spark.spark.resources import BATCH_BYTES, BATCH_ROWS, limits_batch_bytes, resources_of
+from line_spark.spark.resources import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    limits_batch_bytes,
+    require_room,
+    resources_of,
+)
 from line_spark.spark.tasks import TaskRunner
 
 NEEDS_JAVA = "Spark needs Java: install Java 17 or later (apt install openjdk-17-jre-headless)."
@@ -40,6 +47,7 @@ def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSessi
         builder = builder.enableHiveSupport()
     spark = builder.config("spark.ui.showConsoleProgress", "false").getOrCreate()
     spark.sparkContext.setJobDescription(name)  # for the jobs that no stage describes
+    adopt_spark_settings(spark)
     resources = resources_of(spark)
     tuning: dict[str, str] = {}
     if limits_batch_bytes(spark):  # many short rows at a time, but few long ones
@@ -58,6 +66,8 @@ def task_runner(
     spark: SparkSession, folder: Location, task_memory: int | None = None
 ) -> Iterator[TaskRunner]:
     resources = resources_of(spark)
+    if not task_memory:
+        require_room(resources)
     with Progress(spark) as progress:
         yield TaskRunner(
             spark, folder, resources, progress, resources.partitions_at_once(task_memory)

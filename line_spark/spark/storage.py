@@ -29,10 +29,12 @@ def require_shared(tasks: TaskRunner, folders: list[Location]) -> None:
             probe.delete()
 
 
-def _probe(_index: int, probes: list[Location]) -> None:
+def _probe(index: int, probes: list[Location]) -> None:
     for probe in probes:
         try:
-            probe.write_text(probe.read_text())
+            own = probe.parent / f"{probe.name}-{index}"  # a store may limit writes to one name
+            own.write_text(probe.read_text())
+            own.delete()
         except OSError as error:
             if not (isinstance(error, FileNotFoundError) or is_denied(error)):
                 raise

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from line_spark.errors import DivergedError, InputError, LineError
 from line_spark.fs import Location, parallel_map
+from line_spark.spark.credentials import with_drivers_credentials
 from line_spark.spark.progress import Progress
 from line_spark.spark.resources import (
     BATCH_BYTES,
@@ -115,7 +116,7 @@ class TaskRunner:
                     yield from rows
             pa.default_memory_pool().release_unused()
 
-        return frame.mapInArrow(send_all, SCHEMA)
+        return frame.mapInArrow(with_drivers_credentials(send_all), SCHEMA)
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,9 @@ def map_partitions(
         yield pa.record_batch({"results": [pickle.dumps(results)]})
 
     try:
-        rows = frame.mapInArrow(task, "results binary", **options).collect()
+        rows = frame.mapInArrow(
+            with_drivers_credentials(task), "results binary", **options
+        ).collect()
     except PythonException as error:  # Spark has run out of retries
         if cause := _KNOWN_CAUSE.search(str(error)):
             raise LineError(cause[1]) from None

@@ -4,7 +4,9 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass
+from datetime import date
 
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.fs import Location, map_files
 from line_spark.store.manifest import ACCEPTED
@@ -32,6 +34,14 @@ class Store:
     @classmethod
     def holding(cls, version: Version) -> "Store":
         return cls(version.folder.parent)
+
+    def require_changeable(self) -> None:
+        """From the address alone, so that it makes no request."""
+        if not self.root.replaces_atomically:
+            raise InputError(
+                f"A store cannot be changed at {self.root}, where a crash could lose LATEST.\n"
+                "Keep it on s3://, gs:// or a shared mount. Edges and --output-table may stay there."
+            )
 
     def version(self, name: str) -> Version:
         return Version(self.root / folder_name(name))
@@ -63,8 +73,12 @@ class Store:
             return [v for v in accepted if v.manifest.position <= published.manifest.position]
         return accepted
 
-    def open(self, name: str | None = None) -> Version:
-        """A complete version; by default the published one."""
+    def open(self, name: str | None = None, as_of: str | date | None = None) -> Version:
+        """A complete version: the one named, the one that was current then, or the published one."""
+        if as_of is not None:
+            if name:
+                raise InputError("Give a version or a time, not both.")
+            return self._current_at(as_of)
         name = name or self.latest()
         if name is None:
             raise InputError(
@@ -75,6 +89,13 @@ class Store:
             names = ", ".join(each.name for each in self.versions()[-10:]) or "none"
             raise InputError(f"{self.root} has no version '{name}'. The newest are: {names}.")
         return version
+
+    def _current_at(self, as_of: str | date) -> Version:
+        time, accepted = str(Settings.parse({"as_of": as_of}).as_of), self.accepted()
+        if not (earlier := [each for each in accepted if each.manifest.time <= time]):
+            oldest = f" The oldest is as of {accepted[0].manifest.time[:19]}." if accepted else ""
+            raise InputError(f"{self.root} has no accepted version as of {time[:19]}.{oldest}")
+        return earlier[-1]
 
 
 def _if_complete(folder: Location) -> Version | None:

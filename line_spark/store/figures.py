@@ -55,6 +55,15 @@ class GraphFigures:
 
 
 @dataclass(frozen=True)
+class Freshness:
+    """In hours."""
+
+    lag: float  # from the newest row to --as-of
+    usual_lag: float
+    pause: float  # the second longest time with no row, lately: a weekend, but not one lost night
+
+
+@dataclass(frozen=True)
 class OrderFigures:
     moved: float  # the share of the vertices with an arc to learn from that training moved
     spread: float  # the variance of the unit vectors
@@ -68,6 +77,7 @@ class OrderFigures:
 class GateReport:
     failures: list[str] = field(default_factory=list)
     graph: GraphFigures | None = None  # None without a parent
+    freshness: Freshness | None = None  # None without --time-col
     orders: dict[int, OrderFigures] = field(default_factory=dict)
     breaks_space: bool = False  # if it is published all the same, it gets a new space_id
 
@@ -93,6 +103,7 @@ class GateReport:
             ("new edges", graph.new_edges if graph else None, ".1%"),
             ("new-edge AUC", new_edge_auc.value if new_edge_auc else None, ".3f"),
             ("held-out AUC", held_out.value if held_out else None, ".3f"),
+            ("hours of lag", self.freshness.lag if self.freshness else None, ".1f"),
             ("moved", moved, ".1%"),
             ("drift", self.drift, ".3f"),
         ]

@@ -7,15 +7,17 @@ check in `_GRAPH_CHECKS` or `_ORDER_CHECKS`.
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from datetime import timedelta
 
-from line_spark.config import Settings
+from line_spark.config import Settings, duration_of
 from line_spark.errors import GateError
 from line_spark.log import log
-from line_spark.store.figures import GateReport, GraphFigures, OrderFigures
+from line_spark.store.figures import Freshness, GateReport, GraphFigures, OrderFigures
 
 _USUAL_MAX_CHANGE = 1.5
 _YOUNG_GRAPH_EDGES = 10_000
 _FEWEST_EDGES_FOR_SHARES = 200  # below this, a few rows are a large share
+_NEARLY_A_DAY = 22.5  # hours; a lost night adds 23 when the clocks go forward
 _LEAST_MOVED = 0.5
 _LEAST_USEFUL_GAIN = 0.05  # in AUC over chance; below it, the graph's edges cannot be predicted
 _MOST_SHIFTED = 0.6  # of the new edges; by chance, as many are shifted up as down
@@ -26,7 +28,7 @@ def judge(report: GateReport, settings: Settings) -> GateReport:
     """The report, with the failures that its figures give under these settings."""
     if settings.gate == "off":
         return replace(report, failures=[], breaks_space=False)
-    failures: list[str] = []
+    failures = [*_stale(report.freshness, settings)] if report.freshness else []
     if report.graph:
         for check in _GRAPH_CHECKS:
             failures += check(report.graph, settings)
@@ -41,14 +43,14 @@ def judge(report: GateReport, settings: Settings) -> GateReport:
     return replace(report, failures=failures + drifts, breaks_space=bool(drifts))
 
 
-def require_sound_graph(figures: GraphFigures, parent: str, settings: Settings) -> None:
+def require_sound_table(figures: GateReport, parent: str | None, settings: Settings) -> None:
     """The part of the gate that comes before training."""
-    report = judge(GateReport(graph=figures), settings)
+    report = judge(figures, settings)
     if report.failures:
         log_figures(report)
+        since = f"since the version '{parent}', " if parent else ""
         raise GateError(
-            f"The quality gate failed: since the version '{parent}', {'; '.join(report.failures)}. "
-            "Nothing was trained.\n"
+            f"The quality gate failed: {since}{'; '.join(report.failures)}. Nothing was trained.\n"
             "If the table is right, raise that limit for one run, or add --from-scratch.",
             {"published": False, "gate": asdict(report)},
         )
@@ -57,6 +59,20 @@ def require_sound_graph(figures: GraphFigures, parent: str, settings: Settings) 
 def log_figures(report: GateReport) -> None:
     figures = [f"{name} {value}" for name, value in report.summary().items() if value != "-"]
     log.info("The gate's figures: %s.", ", ".join(figures) or "none")
+
+
+def _stale(freshness: Freshness, settings: Settings) -> Iterator[str]:
+    """A partition that has not landed. In a long window, the totals would hardly show it."""
+    if settings.max_lag:
+        limit = duration_of(settings.max_lag) / timedelta(hours=1)
+    else:
+        slack = freshness.pause if freshness.pause > 24 else _NEARLY_A_DAY
+        limit = freshness.usual_lag + slack
+    if freshness.lag > limit:
+        yield (
+            f"the newest rows are missing: the last is from {freshness.lag:,.1f} hours before "
+            f"--as-of (--max-lag {limit:,.1f}h)"
+        )
 
 
 def _size(graph: GraphFigures, settings: Settings) -> Iterator[str]:

@@ -19,10 +19,11 @@ from typing import Any
 
 import psutil
 
-from line_spark.errors import DivergedError, GateError, LineError
+from line_spark.errors import DivergedError, GateError, InputError, LineError
 from line_spark.fs import Location
 from line_spark.records import from_json
 from line_spark.store.catalog import Store
+from line_spark.store.manifest import Snapshot
 
 RUNS, WORK = "_runs", "_work"
 GRAPH = "graph"  # in a run's folder: all but its checkpoints, and so of no use to a retry
@@ -57,6 +58,15 @@ class Process:
 
 
 @dataclass(frozen=True)
+class Pin:
+    """What decides a named run's rows apart from its settings, so that a retry reads the same."""
+
+    edges: str | None  # without credentials
+    as_of: str
+    snapshot: Snapshot | None
+
+
+@dataclass(frozen=True)
 class RunRecord:
     owner: Process | None = None
     beat: float = 0
@@ -69,6 +79,7 @@ class RunRecord:
     version: str | None = None  # the one that it has claimed
     writing: str | None = None  # that version, once its folder is this run's
     parent: str | None = None
+    pin: Pin | None = None
     fingerprint: str | None = None
     work_format: int | None = None
     plan: dict[str, Any] | None = None
@@ -204,6 +215,7 @@ def run_prefix(store: Store) -> str:
 @contextlib.contextmanager
 def running(store: Store, work_dir: str | None = None, maintenance: bool = False) -> Iterator[Run]:
     """A new run. If it fails, its checkpoints are kept for a retry, unless they are at fault."""
+    store.require_changeable()
     name, existed = run_prefix(store) + uuid.uuid4().hex[:12], store.root.exists()
     record = RunRecord(
         owner=Process.current(),
@@ -226,7 +238,11 @@ def running(store: Store, work_dir: str | None = None, maintenance: bool = False
         yield run
     except BaseException as error:
         hopeless = isinstance(error, DivergedError | GateError | LeaseLostError)
-        resumable = bool(run.record.checkpoints) and not hopeless
+        # After bad input, the table will be mended, and the next attempt must see that.
+        is_pinned = run.record.pin and not isinstance(error, InputError)
+        resumable = bool(run.record.checkpoints or is_pinned) and not hopeless
+        if isinstance(error, InputError):
+            run.record = replace(run.record, pin=None)
         raise
     finally:
         ended.set()
@@ -235,6 +251,8 @@ def running(store: Store, work_dir: str | None = None, maintenance: bool = False
         with contextlib.suppress(OSError, LeaseLostError):
             if resumable:
                 run.note(ended=True)
+                if not run.record.checkpoints:
+                    run.folder.delete()
             else:
                 run.discard()
                 if not existed:

@@ -39,7 +39,24 @@ class StoredSettings(ModelTraits):
     weight_transform: str = "none"
     work_dir: str | None = None
     output_table: str | None = None
+    output_format: str = "auto"
     gate: str = "on"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The state in which a Delta or an Iceberg table was read."""
+
+    format: str
+    id: int  # Delta's version, or Iceberg's snapshot id
+
+
+@dataclass(frozen=True)
+class TimeRange:
+    window_start: str | None
+    window_end: str
+    earliest_row: str
+    latest_row: str
 
 
 @dataclass(frozen=True)
@@ -80,6 +97,8 @@ class Manifest:
     format_version: int = FORMAT
     run: str | None = None  # the run that wrote the files, whose footers name it too
     forgotten: int = 0
+    snapshot: Snapshot | None = None
+    times: TimeRange | None = None
     rows: int = 0
     dropped_rows: dict[str, int] = field(default_factory=dict)
     vertices_with_only_dropped_rows: int = 0

@@ -9,12 +9,12 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timezone
 
 from line_spark.config import MOST_AHEAD, Settings, now
-from line_spark.errors import GateError, InputError, LineError
+from line_spark.errors import GateError, InputError, LineError, redact
 from line_spark.log import log
 from line_spark.store import gate
 from line_spark.store.catalog import LATEST, Store
-from line_spark.store.lease import Run, running
-from line_spark.store.manifest import ACCEPTED, REJECTED, UNPUBLISHED, WITHDRAWN, Manifest
+from line_spark.store.lease import Pin, Run, running
+from line_spark.store.manifest import ACCEPTED, REJECTED, UNPUBLISHED, WITHDRAWN, Manifest, Snapshot
 from line_spark.store.version import Version
 
 _NEW_SPACE = "add --from-scratch to start a new space"
@@ -27,6 +27,7 @@ class Draft:
     version: Version
     as_of: str
     parent: Version | None
+    snapshot: Snapshot | None = None  # that an earlier attempt read
 
 
 def begin(run: Run, settings: Settings) -> Draft:
@@ -41,8 +42,10 @@ def begin(run: Run, settings: Settings) -> Draft:
         version = store.version(settings.version or re.sub(r"[-:]", "", began[:23]) + "Z")
         run.claim(version.name)
         if version.is_complete:
-            return Draft(version, version.manifest.as_of, None)
+            return Draft(version, version.manifest.as_of, None, version.manifest.snapshot)
         _require_free(version)
+        pin = _take_pin(run, settings)
+        began = pin.as_of if pin and settings.time_col else began
         as_of = settings.as_of or _not_before_published(store, began)
         parent = None if settings.from_scratch else _parent(store, as_of)
         run.note(named=settings.version, parent=parent and parent.name)
@@ -51,7 +54,24 @@ def begin(run: Run, settings: Settings) -> Draft:
             f"Cannot continue from the version '{parent.name}': {damage}.\n"
             f"Publish an earlier version, or {_NEW_SPACE}."
         )
-    return Draft(version, as_of, parent)
+    return Draft(version, as_of, parent, pin.snapshot if pin else None)
+
+
+def pin_input(run: Run, settings: Settings, draft: Draft, snapshot: Snapshot | None) -> None:
+    """Only a run with a --version can be told from the next night's, so only it is pinned."""
+    if settings.version and (snapshot or settings.time_col):
+        run.note(pin=Pin(redact(settings.edges or ""), draft.as_of, snapshot))
+
+
+def _take_pin(run: Run, settings: Settings) -> Pin | None:
+    """It moves from a dead attempt to this one, and so ends with this one if the rows prove bad."""
+    for dead in run.others():
+        pin = dead.record.pin
+        if pin and dead.record.named == settings.version and not dead.alive:
+            is_same_table = pin.edges == redact(settings.edges or "")
+            run.note(pin=pin if is_same_table else None)
+            dead.note(pin=None, ended=True)
+    return run.record.pin
 
 
 def earlier_attempt(run: Run, draft: Draft, fingerprint: str) -> Manifest | None:

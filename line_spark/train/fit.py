@@ -16,6 +16,7 @@ from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.pagerank import pagerank
 from line_spark.spark.tasks import TaskRunner
+from line_spark.store.figures import GateReport
 from line_spark.store.lease import GRAPH, Run
 from line_spark.train import checkpoint, rounds
 from line_spark.train.blocks import ParameterBlocks
@@ -37,6 +38,7 @@ class TrainingInput:
     densified: Graph  # the last, with any second-order arcs: what SGD samples
     densified_below: int  # neighbours; 0 if it was not
     diff: GraphDiff | None
+    figures: GateReport  # of the table
     plan: Plan
     clusters: list[StoredArray] = field(default_factory=list)  # by partition, with several shards
 

@@ -1,0 +1,51 @@
+<!-- The JARs that the tests load. `make test-lake` copies each profile's into .tools/jars/. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>line-spark</groupId>
+  <artifactId>test-jars</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <profiles>
+    <profile>
+      <id>delta</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.delta</groupId>
+          <artifactId>delta-spark_4.3_2.13</artifactId>
+          <version>4.5.0</version>
+          <!-- Spark has these, or the tests do not need them. -->
+          <exclusions>
+            <exclusion><groupId>org.apache.hadoop</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>io.unitycatalog</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>org.apache.parquet</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>com.fasterxml.jackson.core</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>com.fasterxml.jackson.datatype</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>org.roaringbitmap</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>org.slf4j</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>org.scala-lang</groupId><artifactId>*</artifactId></exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>iceberg</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId>
+          <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+          <version>1.12.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>s3</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-aws</artifactId>
+          <version>3.5.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>

@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+from deltalake import DeltaTable, write_deltalake
+from pyarrow import fs
+
+from benchmarks.s3_requests import KEYS, free_port, is_listening, s3_server
+from line_spark import Embeddings
+from line_spark.demo import planted
+from line_spark.store.catalog import Store
+from tests.cluster.conftest import CONDA, QUICK, assert_trained, wait_for
+from tests.cluster.test_deployments import start_master, start_worker
+from tests.helpers import JOB, fit, run
+from tests.lake.conftest import DELTA, spark_options
+from tests.lake.flaky_proxy import flaky_proxy
+
+
+def test_delta_in_and_out_on_a_flaky_s3_with_credentials_given_once(serve, tmp_path, monkeypatch):
+    """The worker starts before any key is set, so its Python has only what the driver sends."""
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    master = start_master(serve)
+    start_worker(serve, master, tmp_path / "worker", cores=2)
+    for name, value in KEYS.items():
+        monkeypatch.setenv(name, value)
+    with s3_server(CONDA / "weed") as server, flaky_proxy(server.endpoint, 29) as (proxy, faults):
+        direct = {"endpoint_url": f"http://{server.endpoint}", "allow_http": "true"}
+        write_deltalake("s3://lake/events", planted(400, 3000, 4), storage_options=direct)
+        DeltaTable("s3://lake/events", storage_options=direct).delete("src = 5 OR dst = 5")
+        s3a = {
+            "endpoint": proxy,
+            "endpoint.region": "us-east-1",
+            "path.style.access": "true",
+            "access.key": KEYS["AWS_ACCESS_KEY_ID"],
+            "secret.key": KEYS["AWS_SECRET_ACCESS_KEY"],
+            "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        }
+        settings = DELTA | {f"hadoop.fs.s3a.{name}": value for name, value in s3a.items()}
+        with monkeypatch.context() as without_keys:
+            without_keys.delenv("AWS_ACCESS_KEY_ID")
+            without_keys.delenv("AWS_SECRET_ACCESS_KEY")
+            log = run(
+                *("spark-submit", "--master", master, *spark_options(["delta", "s3"], settings)),
+                *(JOB, *QUICK, "--rounds=3", "--edges=s3a://lake/events"),
+                *("--output=s3://lake/store", "--output-table=s3a://lake/vectors"),
+                cwd=tmp_path,
+            )
+        assert KEYS["AWS_SECRET_ACCESS_KEY"] not in log
+        assert len(faults) == 4, "each client met each kind of fault"
+        stored = assert_trained(f"s3://lake/store{server.query}")
+        assert (stored.version.manifest.snapshot.id, 5 in stored.ids) == (1, False)
+        table = DeltaTable("s3://lake/vectors", storage_options=direct)
+        rows = table.to_pyarrow_table().to_pandas()
+        np.testing.assert_array_equal(np.stack(rows.vector), stored.vectors[stored.rows(rows.id)])
+        assert json.loads(next(iter(table.history(1)))["userMetadata"])["version"] == stored.version.name
+        top = server.filesystem.get_file_info(fs.FileSelector("lake"))
+        assert sorted(each.base_name for each in top) == ["events", "store", "vectors"]
+
+
+def test_a_store_on_gcs(serve, spark, cli, tmp_path):
+    port = free_port()
+    options = ["--host=127.0.0.1", f"--port={port}", "--in-memory", "--default-bucket=lake"]
+    serve("gcp-storage-emulator", "start", *options)
+    wait_for(lambda: is_listening(port))
+    address = f"gs://anonymous@lake/store?scheme=http&endpoint_override=127.0.0.1:{port}&retry_limit_seconds=5"
+    store, graph = Store.at(address), planted(200, 1500, 4)
+    for version in "abc":
+        fit(spark, graph, address, version=version, samples="400K")
+    assert (store.latest(), store.open().manifest.parent) == ("c", "b")
+    cli("publish", address, "b")
+    assert "Removed 1" in cli("prune", address, "--keep=1")
+    assert (store.latest(), [each.name for each in store.versions()]) == ("b", ["b", "c"])
+    (tmp_path / "ids.txt").write_text("7\n")
+    assert "c: removed 1" in cli("forget", address, "--ids", tmp_path / "ids.txt")
+    assert 7 not in Embeddings.open(address).ids
