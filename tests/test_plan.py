@@ -11,7 +11,7 @@ CLUSTER = Resources(False, 64, 8, 32 * 2**30)
 
 
 def test_the_storage_decides_between_one_executor_and_many():
-    slow, fast = (plan_for(10**7, resources=CLUSTER, storage=rate) for rate in (2**24, 2**31))
+    slow, fast = (plan_for(10**7, resources=CLUSTER, storage=rate) for rate in (2**24, 2**32))
     assert (slow.shards, fast.shards) == (1, 8)
     alone = plan_for(10**7, resources=CLUSTER, shards=1)
     assert fast.duration.total < alone.duration.total

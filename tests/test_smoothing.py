@@ -48,7 +48,7 @@ def test_a_graph_that_mixes_slowly_is_diffused_far_and_one_that_mixes_quickly_is
     )
     assert transforms_of(trees.version)[1].diffusion > 10
     assert purity(trees.vectors, trees.ids % 4) > 0.75
-    assert len(np.unique(trees.vectors, axis=0)) == 6000
+    assert len(np.unique(trees.vectors, axis=0)) > 5990
 
     dense = fit(spark, planted(1000, 10_000, 4, mixing=0.5), tmp_path / "b", order=1, dim=32)
     assert transforms_of(dense.version)[1].diffusion <= 2

@@ -77,6 +77,9 @@ def publish_command(arguments: argparse.Namespace) -> None:
             table.require_possible(run)
     version = publishing.publish(store, chosen.name)
     if table:
+        if table.format in LAKES:  # so that `forget` knows of the copy
+            copy = {"output_table": table.given, "output_format": table.format}
+            version.amend(settings=version.manifest.settings | copy)
         table.follow()
     print(f"Published {version.folder}")
     if version.manifest.space_id != chosen.manifest.space_id:

@@ -32,6 +32,7 @@ _DELTA_UPKEEP, _COMMITS_TO_SEARCH = ("SET TBLPROPERTIES", "OPTIMIZE", "VACUUM"),
 
 def output_table(spark: SparkSession, name: str, wanted: str, store: Store) -> "OutputTable":
     """`wanted` is --output-format. With "auto", it is what the name is now, or else a view."""
+    given = name
     if re.match(r"/|\w+://", name):
         if wanted not in ("auto", DELTA):
             raise InputError(
@@ -47,7 +48,7 @@ def output_table(spark: SparkSession, name: str, wanted: str, store: Store) -> "
             f"--output-table {name} is a {'view' if found == VIEW else f'table in the format {found}'}. "
             f"Name a new one, or one whose format is {'view, delta or iceberg' if wanted == 'auto' else wanted}."
         )
-    return kinds[found or (VIEW if wanted == "auto" else wanted)](spark, name, store)
+    return kinds[found or (VIEW if wanted == "auto" else wanted)](spark, given, name, store)
 
 
 def _facts(spark: SparkSession, name: str) -> dict[str, str] | None:
@@ -69,8 +70,9 @@ def _facts(spark: SparkSession, name: str) -> dict[str, str] | None:
 class OutputTable(ABC):
     format: str
 
-    def __init__(self, spark: SparkSession, name: str, store: Store) -> None:
-        self.spark, self.name, self.sql, self.store = spark, name, sql_name(name), store
+    def __init__(self, spark: SparkSession, given: str, name: str, store: Store) -> None:
+        self.spark, self.store = spark, store
+        self.given, self.name, self.sql = given, name, sql_name(name)
 
     def require_possible(self, run: Run) -> None:
         """Try all that `follow` will need, before LATEST can move."""

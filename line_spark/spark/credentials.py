@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-from line_spark.spark.resources import setting
+from line_spark.spark.resources import context_of, setting
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -40,8 +40,12 @@ def adopt_spark_settings(spark: "SparkSession") -> None:
             os.environ.update({name: value for name, value in found.items() if value})
 
 
-def with_drivers_credentials(task: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def with_drivers_credentials(
+    spark: "SparkSession", task: Callable[Arguments, Result]
+) -> Callable[Arguments, Result]:
     """They travel inside the pickled task, and so appear in no setting, plan or log."""
+    if not context_of(spark):  # a client's keys are not for a Spark Connect server
+        return task
     keys, server = (
         {name: os.environ[name] for name in group if name in os.environ}
         for group in (_KEYS, [*_SERVER, "AWS_DEFAULT_REGION"])

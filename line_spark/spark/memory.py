@@ -21,7 +21,7 @@ def machine_memory(setting: Setting) -> int:
     two_thirds = psutil.virtual_memory().total * 2 // 3
     if limit := container_limit():  # it also holds the JVM and the driver
         beside = size_in_bytes(setting("spark.driver.memory", "1g")) + 512 * _MEGABYTE
-        return max(0, min(two_thirds, limit - beside))
+        return min(two_thirds, max(limit - beside, limit // 3))  # a small job leaves the heap empty
     return two_thirds
 
 

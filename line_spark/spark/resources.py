@@ -92,18 +92,12 @@ def cluster_resources(
 
 def require_room(resources: Resources) -> None:
     """Before the table is read: a container that runs out is killed, and tells nobody why."""
-    if resources.memory >= _PARTITION_BYTES:
-        return
-    advice = (
-        "Give the container more memory, or lower spark.driver.memory."
-        if resources.local
-        else "Raise spark.executor.memoryOverhead to 2g or more for each task of an executor, and "
-        "leave spark.executor.pyspark.memory unset."
-    )
-    raise InputError(
-        f"A Python task would have {resources.memory // 2**20:,} MB, and may need 1,024.\n{advice} "
-        "For a small graph, --task-memory overrides this."
-    )
+    if not resources.local and resources.memory < _PARTITION_BYTES:
+        raise InputError(
+            f"A Python task would have {resources.memory // 2**20:,} MB, and may need 1,024.\n"
+            "Raise spark.executor.memoryOverhead to 2g or more for each task of an executor, and "
+            "leave spark.executor.pyspark.memory unset. For a small graph, give --task-memory."
+        )
 
 
 def scan_options(spark: "SparkSession", resources: Resources, at_once: int) -> dict[str, Any]:

@@ -116,7 +116,7 @@ class TaskRunner:
                     yield from rows
             pa.default_memory_pool().release_unused()
 
-        return frame.mapInArrow(with_drivers_credentials(send_all), SCHEMA)
+        return frame.mapInArrow(with_drivers_credentials(self.spark, send_all), SCHEMA)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ from line_spark.train.cost import Cost, GraphSize, Layout, predict, task_bytes
 from line_spark.train.duration import Duration, estimate
 
 _REFRESH_SAMPLES, _REFRESH_RATE = 0.2, 0.4  # of a cold run's, when little has changed
-_SAMPLES_TO_GET_GOING = 1000  # for each vertex; with far fewer, second order barely leaves its start
+_SAMPLES_TO_GET_GOING = (
+    1000  # for each vertex; with far fewer, second order barely leaves its start
+)
 _VERTICES_WORTH_A_THREAD, _SAMPLES_WORTH_A_STRATUM = 1000, 2**16
 _MOST_THREADS, _MOST_SHARDS = 64, 4096
 _SAMPLES_A_CHECKPOINT = 1_000_000_000  # for each thread

@@ -51,7 +51,10 @@ def test_delta_in_and_out_on_a_flaky_s3_with_credentials_given_once(serve, tmp_p
         table = DeltaTable("s3://lake/vectors", storage_options=direct)
         rows = table.to_pyarrow_table().to_pandas()
         np.testing.assert_array_equal(np.stack(rows.vector), stored.vectors[stored.rows(rows.id)])
-        assert json.loads(next(iter(table.history(1)))["userMetadata"])["version"] == stored.version.name
+        assert (
+            json.loads(next(iter(table.history(1)))["userMetadata"])["version"]
+            == stored.version.name
+        )
         top = server.filesystem.get_file_info(fs.FileSelector("lake"))
         assert sorted(each.base_name for each in top) == ["events", "store", "vectors"]
 
