@@ -196,7 +196,7 @@ def map_partitions(
 
     try:
         rows = frame.mapInArrow(
-            with_drivers_credentials(task), "results binary", **options
+            with_drivers_credentials(frame.sparkSession, task), "results binary", **options
         ).collect()
     except PythonException as error:  # Spark has run out of retries
         if cause := _KNOWN_CAUSE.search(str(error)):
