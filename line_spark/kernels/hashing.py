@@ -31,6 +31,11 @@ def hashed(*columns: Any) -> np.ndarray:
     return result
 
 
+def hash_buckets(keys: np.ndarray, count: int) -> np.ndarray:
+    """For each key, one of `count` buckets."""
+    return (hashed(keys) % np.uint64(count)).astype(np.int32)
+
+
 def stream(*names: int) -> np.uint64:
     """The key of the random stream with these names."""
     return np.uint64(_chain(np.array(names, np.uint64)))

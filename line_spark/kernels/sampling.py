@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from line_spark.kernels.alias import build_alias
-from line_spark.kernels.hashing import hashed
+from line_spark.kernels.hashing import hash_buckets
 from line_spark.kernels.sparse import totals_by
 
 _HOT_SHARE = 1 / 4  # of one thread's samples; copying less busy rows costs accuracy
@@ -58,7 +58,7 @@ def build_sampler(groups: Sequence[Draws], rows: int, threads: int) -> Sampler:
             return ends
         at = np.flatnonzero(first_copy[ends])
         ends = ends.copy()
-        ends[at] = first_copy[ends[at]] + (hashed(at) % np.uint64(copies)).astype(np.int32)
+        ends[at] = first_copy[ends[at]] + hash_buckets(at, copies)
         return ends
 
     arcs, negatives = [], []

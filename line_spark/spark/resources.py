@@ -54,8 +54,12 @@ def context_of(spark: "SparkSession") -> "SparkContext | None":
     return None
 
 
+def _is_spark_3(spark: "SparkSession") -> bool:
+    return spark.version.startswith("3.")
+
+
 def limits_batch_bytes(spark: "SparkSession") -> bool:
-    return not spark.version.startswith("3.")
+    return not _is_spark_3(spark)
 
 
 def resources_of(spark: "SparkSession") -> Resources:
@@ -68,7 +72,7 @@ def resources_of(spark: "SparkSession") -> Resources:
             cores = context.defaultParallelism  # the JVM knows a container's share of the cores
         return Resources(True, cores, task_cpus, machine_memory(get))
     return cluster_resources(
-        get, master, not limits_batch_bytes(spark), context.defaultParallelism if context else 1
+        get, master, _is_spark_3(spark), context.defaultParallelism if context else 1
     )
 
 
@@ -109,7 +113,7 @@ def scan_options(spark: "SparkSession", resources: Resources, at_once: int) -> d
     is_dynamic = setting(spark, "spark.dynamicAllocation.enabled", "false").lower() == "true"
     context = context_of(spark)
     is_cluster = context and str(context.master).startswith(("spark://", "yarn", "k8s://"))
-    if at_once == 1 or not is_cluster or is_dynamic or spark.version.startswith("3."):
+    if at_once == 1 or not is_cluster or is_dynamic or _is_spark_3(spark):
         return {}
     from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 

@@ -239,10 +239,9 @@ def running(store: Store, work_dir: str | None = None, maintenance: bool = False
     except BaseException as error:
         hopeless = isinstance(error, DivergedError | GateError | LeaseLostError)
         # After bad input, the table will be mended, and the next attempt must see that.
-        is_pinned = run.record.pin and not isinstance(error, InputError)
-        resumable = bool(run.record.checkpoints or is_pinned) and not hopeless
         if isinstance(error, InputError):
             run.record = replace(run.record, pin=None)
+        resumable = bool(run.record.checkpoints or run.record.pin) and not hopeless
         raise
     finally:
         ended.set()

@@ -4,6 +4,7 @@ centre -> a few smoothing steps -> diffusion -> the sum of those two -> whiten -
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,16 +44,21 @@ class Transform:
 
     def published(self, rows: np.ndarray) -> np.ndarray:
         """Whitened, rotated and at length one. `rows` may be overwritten."""
-        if (matrix := self._matrix()) is not None:
-            rows = rows @ matrix
+        if self._matrix is not None:
+            rows = rows @ self._matrix
         return unit(rows, out=rows)
 
     def unpublished(self, rows: np.ndarray) -> np.ndarray:
         """Before whitening and rotation, at the same lengths."""
-        if (matrix := self._matrix()) is None:
+        if self._inverse is None:
             return rows
-        return unit(rows @ np.linalg.inv(matrix)) * np.sqrt(squares(rows))[:, None]
+        return unit(rows @ self._inverse) * np.sqrt(squares(rows))[:, None]
 
+    @cached_property
+    def _inverse(self) -> np.ndarray | None:
+        return None if self._matrix is None else np.linalg.inv(self._matrix)
+
+    @cached_property
     def _matrix(self) -> np.ndarray | None:
         if self.whitening is None or self.rotation is None:
             return self.rotation if self.whitening is None else self.whitening

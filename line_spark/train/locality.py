@@ -12,7 +12,7 @@ import numpy as np
 
 from line_spark.array_files import StoredArray, store_array
 from line_spark.fs import Location
-from line_spark.kernels.hashing import fill_uniform, hashed, stream
+from line_spark.kernels.hashing import fill_uniform, hash_buckets, stream
 from line_spark.kernels.quantize import dequantize, quantize
 from line_spark.kernels.sparse import unit
 from line_spark.preprocess.diff import GraphDiff
@@ -74,12 +74,8 @@ def find_clusters(
     return tasks.map("find clusters", partitions, _assign, tasks.folder, graph, diffused, tree)
 
 
-def _hashed_clusters(vertices: np.ndarray, count: int) -> np.ndarray:
-    return (hashed(vertices) % np.uint64(count)).astype(np.int32)
-
-
 def _at_random(partition: int, folder: Location, graph: Graph, count: int) -> StoredArray:
-    clusters = _hashed_clusters(graph.partitioning.span(partition), count)
+    clusters = hash_buckets(graph.partitioning.span(partition), count)
     return store_array(folder, CLUSTER, partition, clusters)
 
 
@@ -161,5 +157,5 @@ def _place_new(
         placed, first = np.unique(segment.owners[useful], return_index=True)
         clusters[placed] = theirs[useful][first]
     alone = clusters == _NONE
-    clusters[alone] = _hashed_clusters(lists.span[alone], count)
+    clusters[alone] = hash_buckets(lists.span[alone], count)
     return store_array(folder, CLUSTER, partition, clusters)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from line_spark.array_files import StoredArray
-from line_spark.kernels.hashing import hashed
+from line_spark.kernels.hashing import hash_buckets
 from line_spark.kernels.sparse import pair_keys
 from line_spark.preprocess.graph import Adjacency, PartitionLists
 from line_spark.preprocess.neighbours import send_to_neighbours, with_neighbours_values
@@ -54,7 +54,7 @@ class Sharding:
         return np.stack([homes, lists.graph.vertices(lists.partition).counts], axis=1)
 
     def by_hash(self, keys: np.ndarray) -> np.ndarray:
-        return (hashed(keys) % np.uint64(self.count)).astype(np.int32)
+        return hash_buckets(keys, self.count)
 
     def segments(self, lists: PartitionLists, sent: Inbox) -> Iterator[ShardedSegment]:
         own = self.homes_and_counts(lists)
