@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export SPARK_LOCAL_IP ?= 127.0.0.1
 
-.PHONY: demo test lint test-airflow test-cluster test-lake bench docs java
+.PHONY: demo test lint test-cluster test-lake bench docs java
 
 demo: java $(VENV)/.core
 	python -m line_spark.demo out/demo
@@ -16,9 +16,6 @@ test: java $(VENV)/.dev
 
 lint: $(VENV)/.dev
 	ruff check . && ruff format --check . && mypy
-
-test-airflow: java $(VENV)/.dev .tools/airflow/.done
-	pytest -q -o addopts= tests/airflow
 
 test-cluster: java $(VENV)/.dev .tools/conda/.done
 	pytest -q -o addopts= tests/cluster
@@ -43,11 +40,6 @@ $(VENV)/.core: pyproject.toml
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/python -m pip install -q -e '.[$*]' && touch $@
 
-# Airflow's Spark provider brings its own pyspark-client, so it lives apart.
-.tools/airflow/.done: | $(VENV)/.dev
-	uv venv -q --clear --python $(BIN)/python $(@D)
-	uv pip install -q --python $(@D) 'apache-airflow>=3.1,<4' apache-airflow-providers-apache-spark && touch $@
-
 .tools/grape/.done: | $(VENV)/.bench
 	uv venv -q --clear --python $(BIN)/python $(@D)
 	uv pip install -q --python $(@D) grape pyarrow && touch $@
@@ -66,3 +58,5 @@ $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
 # The newest Spark that Iceberg is built for.
 .tools/spark-4.1/.done: | $(VENV)/.dev
 	uv pip install -q --python $(BIN)/python --target $(@D) --no-deps 'pyspark==4.1.*' && touch $@
+
+include tests/airflow/airflow.mk
