@@ -1,91 +1,87 @@
-"""Refresh LINE embeddings nightly, and whenever the edge table is updated.
+"""Refresh LINE embeddings nightly, and whenever the events are updated. See docs/airflow.md."""
 
-Copy this file into Airflow's DAG folder and set the values below, here or in the environment.
-It needs apache-airflow-providers-apache-spark, and a Spark connection (without one, the provider
-silently submits to YARN). line-spark lives in its own Python environment, not in Airflow's.
-"""
-
-import json
-import os
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.providers.standard.operators.bash import BashOperator
-from airflow.sdk import DAG, Asset, ObjectStoragePath, task
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
-from airflow.timetables.assets import AssetOrTimeSchedule
 from airflow.timetables.trigger import CronTriggerTimetable
+from line_spark_airflow import LineSparkOperator
 
-EDGES = os.environ.get("LINE_EDGES", "s3a://lake/graph/edges")
-STORE = os.environ.get("LINE_STORE", "s3://lake/graph/embeddings")
-STATUS_FOLDER = os.environ.get("LINE_STATUS_FOLDER", f"{STORE}-status")
-ENVIRONMENT = os.environ.get("LINE_ENVIRONMENT", "/opt/line-spark")  # where line-spark is installed
-CONNECTION = os.environ.get("LINE_SPARK_CONNECTION", "spark_default")
-RETRY_DELAY = timedelta(seconds=int(os.environ.get("LINE_RETRY_SECONDS", "300")))
-KEEP = 7
+NIGHTLY = CronTriggerTimetable("0 2 * * *", timezone="UTC")
+EVENTS_ASSET = "s3://lake/events"  # as its producer spells it: s3a:// would not match
 
-edges, embeddings = Asset(name="line_edges", uri=EDGES), Asset(name="line_embeddings", uri=STORE)
+try:
+    from airflow.sdk import DAG, Asset, task
+    from airflow.timetables.assets import AssetOrTimeSchedule
 
+    # A second Asset with the producer's URI could clash with it.
+    SCHEDULE = AssetOrTimeSchedule(timetable=NIGHTLY, assets=Asset.ref(uri=EVENTS_ASSET))
+except ImportError:  # Airflow 2
+    from airflow import DAG
+    from airflow.datasets import Dataset as Asset
+    from airflow.decorators import task
+    from airflow.timetables.datasets import DatasetOrTimeSchedule
 
-class TrainLine(SparkSubmitOperator):
-    """Goes by the job's status file, since cluster mode loses the exit code."""
+    SCHEDULE = DatasetOrTimeSchedule(timetable=NIGHTLY, datasets=Asset(EVENTS_ASSET))
 
-    application_args: list[str]
-
-    def execute(self, context: Any) -> dict[str, Any]:
-        status = ObjectStoragePath(STATUS_FOLDER) / f"{context['ti'].id}.json"
-        self.application_args = [*self.application_args, f"--status-file={status}"]
-        try:
-            super().execute(context)
-        except Exception:
-            if not status.exists():  # the driver died: a retry resumes from its last round
-                raise
-        outcome = json.loads(status.read_text())
-        status.unlink()
-        if outcome["outcome"] in ("bad_input", "gate_failed"):
-            raise AirflowFailException(outcome["message"])  # no retry could help
-        if outcome["outcome"] != "success":
-            raise RuntimeError(outcome["message"])
-        return outcome
-
-
-@task(outlets=[embeddings])
-def announce(outcome: Any, *, outlet_events: Any = None) -> None:
-    if not outcome["published"]:
-        raise AirflowSkipException("LATEST did not move.")
-    outlet_events[embeddings].extra = {"version": outcome["version"]}
-
+STORE = "s3://lake/store"
+OPTIONS = {
+    "edges": "s3a://lake/events",
+    "time_col": "ts",
+    "window": "30d",
+    "output_table": "s3a://lake/vectors",
+}
+# `line-spark plan` prints the cores and the overhead for your graph.
+SPARK = {
+    "spark.executor.instances": 8,
+    "spark.cores.max": 64,
+    "spark.executor.cores": 8,
+    "spark.task.cpus": 8,
+    "spark.executor.memory": "8g",
+    "spark.executor.memoryOverhead": "16g",
+    "spark.driver.memory": "2g",
+    "spark.dynamicAllocation.enabled": "false",
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+EVERY_TASK = {
+    "environment": "/opt/line-spark",
+    "status_folder": "s3://lake/status",
+    "execution_timeout": timedelta(hours=4),  # or a job with no executors would block later runs
+    "retries": 3,
+    "retry_delay": timedelta(minutes=5),  # a dead driver's lease lasts two minutes
+}
 
 with DAG(
     "line_refresh",
     start_date=datetime(2025, 1, 1, tzinfo=timezone.utc),
-    schedule=AssetOrTimeSchedule(
-        timetable=CronTriggerTimetable("0 2 * * *", timezone="UTC"), assets=[edges]
-    ),
+    schedule=SCHEDULE,
     catchup=False,
     max_active_runs=1,
-    default_args={"retries": 3, "retry_delay": RETRY_DELAY},
+    default_args=EVERY_TASK,
 ) as dag:
-    train = TrainLine(
+    train = LineSparkOperator(
         task_id="train",
-        conn_id=CONNECTION,
-        application=f"{ENVIRONMENT}/share/line-spark/jobs/train_line.py",
-        conf={"spark.pyspark.python": f"{ENVIRONMENT}/bin/python", "spark.log.level": "WARN"},
-        durable=False,  # the job resumes by itself
-        application_args=[
-            f"--edges={EDGES}",
-            f"--output={STORE}",
-            "--version={{ run_id }}",
+        command="train",
+        options={
+            **OPTIONS,
+            "output": STORE,
+            "version": "{{ run_id }}",  # so that a retry resumes
             # A run that an asset triggers has no logical date.
-            "--as-of={{ (dag_run.logical_date or dag_run.run_after).isoformat() }}",
-        ],
+            "as_of": "{{ (dag_run.logical_date or dag_run.run_after).isoformat() }}",
+        },
+        conf=SPARK,
     )
-    prune = BashOperator(
-        task_id="prune",
-        bash_command=f'"$ENVIRONMENT/bin/line-spark" prune "$STORE" --keep {KEEP}',
-        env={"ENVIRONMENT": ENVIRONMENT, "STORE": STORE},
-        append_env=True,
+    train >> LineSparkOperator(
+        task_id="prune", command="prune", arguments=[STORE], options={"keep": 7}, conf=SPARK
     )
-    train >> prune
-    announce(train.output)
+    embeddings = Asset(STORE)
+
+    @task.short_circuit
+    def is_published(status: Any) -> bool:
+        return status["published"]
+
+    @task(outlets=[embeddings])
+    def announce(status: Any, *, outlet_events: Any = None) -> None:
+        outlet_events[embeddings].extra = {"version": status["version"]}
+
+    is_published(train.output) >> announce(train.output)
