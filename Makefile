@@ -49,9 +49,10 @@ $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.core
 	@command -v micromamba >/dev/null || { echo "Install micromamba first: it fetches SeaweedFS and Python 3.10."; exit 1; }
 	micromamba create -q -y -p $(abspath $(@D)) -c conda-forge seaweedfs python=3.10 && touch $@
 
-.tools/jars/.done: tests/lake/pom.xml
+.tools/jars/.done: tests/lake/pom.xml docker/pom.xml
 	rm -rf $(@D)
-	for each in delta iceberg s3; do \
+	mvn -q -B -f docker/pom.xml dependency:copy-dependencies -DoutputDirectory=$(abspath $(@D))/s3
+	for each in delta iceberg gcs yarn; do \
 	  mvn -q -B -f $< -P$$each dependency:copy-dependencies -DoutputDirectory=$(abspath $(@D))/$$each || exit; \
 	done; touch $@
 

@@ -53,7 +53,8 @@ def _watch(process: subprocess.Popen, result: Measured) -> None:
         with contextlib.suppress(psutil.Error):
             processes = [root, *root.children(recursive=True)]
             sizes = [(each.name(), each.memory_info().rss) for each in processes]
-            result.written |= {each.pid: each.io_counters().write_bytes for each in processes}
+            if psutil.LINUX:
+                result.written |= {each.pid: each.io_counters().write_bytes for each in processes}
             pythons = [size for name, size in sizes if name.startswith("python")]
             result.peak_bytes = max(result.peak_bytes, sum(size for _, size in sizes))
             result.python_bytes = max(result.python_bytes, sum(pythons))

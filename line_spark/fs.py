@@ -1,6 +1,7 @@
 """Every file that this project writes goes through here, to a disk or an object store."""
 
 import contextlib
+import errno
 import functools
 import json
 import os
@@ -20,6 +21,7 @@ from line_spark.errors import InputError, redact
 
 _PUBLIC_QUERY = ("endpoint_override", "scheme", "region")
 _REMOTE_REQUESTS, _S3_ATTEMPTS = 16, 7
+_LARGEST_S3_COPY = 5 * 2**30  # bytes; S3 renames by copying
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -153,9 +155,7 @@ class Location:
         return self.info().type != fs.FileType.NotFound
 
     def children(self) -> list["Location"]:
-        if (
-            self.filesystem.type_name == "gcs"
-        ):  # pyarrow lists only those folders that have a marker
+        if self.filesystem.type_name == "gcs":  # pyarrow lists only folders that have a marker
             below = (posixpath.relpath(file.path, self.path) for file in self.files())
             return [self / name for name in sorted({path.partition("/")[0] for path in below})]
         if self.info().type != fs.FileType.Directory:
@@ -180,7 +180,7 @@ class Location:
                 self.filesystem.delete_file(self.path)
 
     def delete_if_empty(self) -> None:
-        """Object stores have no empty folders to delete."""
+        """On an object store, the folder's marker stays: deleting it could take a new file along."""
         if self.is_local:
             with contextlib.suppress(OSError):
                 os.rmdir(self.path)
@@ -211,9 +211,25 @@ class Location:
         try:
             with draft.writer() as stream:
                 yield stream
-            self.filesystem.move(draft.path, self.path)
-        finally:
+            draft._rename_to(self)
+        except BaseException:
             draft.delete()
+            raise
+
+    def _rename_to(self, other: "Location") -> None:
+        if self.is_local:  # so that after a power cut, LATEST names no files that were lost
+            _flush_to_disk(self.path)
+            self.filesystem.move(self.path, other.path)
+            _flush_to_disk(other.parent.path)
+        elif self.filesystem.type_name == "s3" and self.info().size > _LARGEST_S3_COPY:
+            try:
+                self.copy_to(other)
+            except BaseException:  # pyarrow cannot abort an upload, and has completed it
+                other.delete()
+                raise
+            self.delete()
+        else:
+            self.filesystem.move(self.path, other.path)
 
     def copy_to(self, other: "Location") -> None:
         """Copy this file, or this folder and all in it."""
@@ -237,6 +253,17 @@ class Location:
 
     def write_json(self, value: Any) -> None:
         self.write_text(json.dumps(value, indent=2) + "\n")
+
+
+def _flush_to_disk(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):  # some mounts cannot
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def literal(path: str) -> str:

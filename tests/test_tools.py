@@ -60,11 +60,12 @@ def test_recommend_matches_brute_force(cli, clubs, tmp_path, monkeypatch):
     assert "FAISS" in cli("recommend", clubs / "store", "--output", tmp_path / "more", expect=2)
 
 
-@pytest.mark.parametrize("binary", [False, True])
-def test_gensim_loads_exports(cli, clubs, tmp_path, binary):
-    cli("export", clubs / "store", "--output", tmp_path / "vectors", *["--binary"] * binary)
+@pytest.mark.parametrize(("name", "binary"), [("v", False), ("v", True), ("v.txt.gz", False)])
+def test_gensim_loads_exports(cli, clubs, tmp_path, name, binary):
+    for _ in range(2):  # the second replaces the first
+        cli("export", clubs / "store", "--output", tmp_path / name, *["--binary"] * binary)
     loaded, model = (
-        KeyedVectors.load_word2vec_format(tmp_path / "vectors", binary=binary),
+        KeyedVectors.load_word2vec_format(tmp_path / name, binary=binary),
         Embeddings.open(clubs / "store"),
     )
     assert loaded.index_to_key == model.ids.tolist()

@@ -1,6 +1,9 @@
 """The word2vec formats, as the original tool writes them."""
 
+import gzip
 import re
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +33,7 @@ def export(embeddings: Embeddings, path: Location, binary: bool, side: str | Non
             f"word2vec files cannot hold an id with white space or control characters. "
             f"{len(bad):,} have some, such as {bad[0].as_py()!r}. Read the Parquet files instead."
         )
-    with path.replacing() as stream:
+    with path.replacing() as file, _by_suffix(path, file, "wb") as stream:
         stream.write(f"{len(ids)} {version.settings.dim * len(version.settings.orders)}\n".encode())
         for part in range(version.parts):
             for batch in version.batches(EMBEDDINGS, part, [*version.id_columns, "vector"]):
@@ -46,8 +49,11 @@ def export(embeddings: Embeddings, path: Location, binary: bool, side: str | Non
 
 def is_export(file: Location) -> bool:
     """Whether a file starts as `export` starts one: a header, and a vector of unit-length halves."""
-    with file.reader() as stream:
-        start = re.match(rb"\d+ (\d{1,4})\n\S+ (.*)", stream.read(2**16), re.DOTALL)
+    try:
+        with file.reader() as raw, _by_suffix(file, raw, "rb") as stream:
+            start = re.match(rb"\d+ (\d{1,4})\n\S+ (.*)", stream.read(2**16), re.DOTALL)
+    except (gzip.BadGzipFile, EOFError):
+        return False
     if not start:
         return False
     width, rest = int(start[1]), start[2]
@@ -58,6 +64,13 @@ def is_export(file: Location) -> bool:
     else:
         return False
     return bool(np.isclose(vector @ vector, [1, 2], atol=1e-3).any())
+
+
+def _by_suffix(file: Location, stream: pa.NativeFile, mode: str) -> AbstractContextManager[Any]:
+    """Readers such as gensim take a name that ends in .gz at its word."""
+    if file.name.lower().endswith(".gz"):
+        return gzip.GzipFile(mode=mode, compresslevel=1, fileobj=stream)
+    return nullcontext(stream)
 
 
 def _as_text(rows: np.ndarray) -> list[bytes]:

@@ -12,6 +12,7 @@ from line_spark.cli.options import Parser
 from line_spark.cli.status import StatusFile
 from line_spark.errors import GateError, LineError, redact
 from line_spark.log import log
+from line_spark.spark.credentials import adopt_submitted_settings
 
 
 def parser() -> argparse.ArgumentParser:
@@ -38,6 +39,7 @@ def main(argv: Sequence[str]) -> int:
     code, message = 0, ""
     details: dict[str, Any] = {}
     try:
+        adopt_submitted_settings()
         status.claim(first.status_file, [first.edges])
         arguments = parser().parse_args(argv, argparse.Namespace(status=status))
         details = arguments.command(arguments) or {}

@@ -10,7 +10,7 @@ from line_spark.cli.options import OPTIONS, add_command, add_settings
 from line_spark.config import Settings, duration, duration_of, instant
 from line_spark.errors import InputError
 from line_spark.log import log
-from line_spark.store.catalog import Store
+from line_spark.store.catalog import Store, newest_at
 from line_spark.store.version import Version
 
 MOST_VERSIONS = 5_000
@@ -70,9 +70,8 @@ def _times(arguments: argparse.Namespace) -> list[datetime]:
 def _require_one_space(steps: list[Settings], accepted: list[Version]) -> None:
     """Each step continues from the newest version before it, which must not be in another space."""
     first, last, ours = str(steps[0].as_of), str(steps[-1].as_of), {each.version for each in steps}
-    before = [each for each in accepted if each.manifest.time <= first][-1:]
     within = [each for each in accepted if first <= each.manifest.time <= last]
-    spaces = {each.manifest.space_id for each in before + within}
+    spaces = {each.manifest.space_id for each in [newest_at(accepted, first), *within] if each}
     others = [each.name for each in within if each.name not in ours]
     if others and (steps[0].from_scratch or len(spaces) > 1):
         raise InputError(

@@ -9,6 +9,7 @@ from line_spark.cli.jobs import session_for
 from line_spark.cli.options import Once, add_command, count
 from line_spark.cli.printing import print_table
 from line_spark.errors import InputError, LineError
+from line_spark.inputs.lakes import LAKES
 from line_spark.store import publishing
 from line_spark.store.catalog import Store
 from line_spark.store.forget import forget, readmit
@@ -18,8 +19,6 @@ from line_spark.store.version import Version
 
 if TYPE_CHECKING:
     from line_spark.postprocess.output_table import OutputTable
-
-LAKES = ("delta", "iceberg")
 
 
 def add_commands(commands: Any) -> None:

@@ -31,7 +31,7 @@ def text_with_typed_ids(table: TextTable, settings: Settings) -> DataFrame:
     rows = table.rows
     ends = _ends(rows, settings)
     chosen, groups = rows, table.survey(*_spellings(ends))
-    if settings.time_col:  # later rows must not decide the ids' type
+    if settings.time_col or settings.where:  # rows that are left out must not decide the ids' type
         chosen = selected(rows, settings)
         groups = chosen.groupBy(*_spellings(ends)).count().collect()
     counts = _by_column(groups, ends)

@@ -2,8 +2,9 @@
 
 from line_spark.errors import InputError
 
+LAKES = DELTA, ICEBERG = "delta", "iceberg"  # those that have snapshots, and can be written
 # Spark's name for the format, and a glob for what the table's root holds.
-MARKERS = {"delta": "_delta_log", "hudi": ".hoodie", "iceberg": "metadata/*.metadata.json*"}
+MARKERS = {DELTA: "_delta_log", "hudi": ".hoodie", ICEBERG: "metadata/*.metadata.json*"}
 
 
 def folders_above(file: str) -> list[str]:

@@ -8,10 +8,9 @@ from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.inputs.columns import quoted, resolved
+from line_spark.inputs.lakes import DELTA, LAKES
 from line_spark.log import log
 from line_spark.store.manifest import Snapshot
-
-DELTA, ICEBERG = "delta", "iceberg"
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def described(spark: SparkSession, name: str) -> dict[str, str]:
 
 def by_name(spark: SparkSession, name: str, wanted: Snapshot | None) -> Table:
     rows, kind = resolved(spark.table(name)), described(spark, name).get("Provider", "").lower()
-    if kind not in (DELTA, ICEBERG):
+    if kind not in LAKES:
         return Table(rows)
     table = sql_name(name)
 
@@ -51,7 +50,7 @@ def by_path(
     spark: SparkSession, path: str, kind: str, rows: DataFrame, wanted: Snapshot | None
 ) -> Table:
     """`rows` is the table as it is now."""
-    if kind not in (DELTA, ICEBERG):
+    if kind not in LAKES:
         return Table(rows)
 
     def read(number: int) -> DataFrame:

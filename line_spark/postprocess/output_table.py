@@ -17,7 +17,8 @@ from pyspark.sql import functions as F
 from line_spark.errors import InputError, LineError
 from line_spark.fs import Location
 from line_spark.inputs.columns import quoted, reading
-from line_spark.inputs.snapshots import DELTA, ICEBERG, described, sql_name
+from line_spark.inputs.lakes import DELTA, ICEBERG
+from line_spark.inputs.snapshots import described, sql_name
 from line_spark.log import log
 from line_spark.store.catalog import Store
 from line_spark.store.lease import Run

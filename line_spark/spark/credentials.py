@@ -26,16 +26,25 @@ _FROM_DRIVER = "LINE_SPARK_FROM_DRIVER"  # marks a worker whose keys are not its
 
 def adopt_spark_settings(spark: "SparkSession") -> None:
     """On the driver. Variables that are already set stay."""
+    _adopt(lambda name: setting(spark, name, ""))
+
+
+def adopt_submitted_settings() -> None:
+    """Under spark-submit, for the files that a command opens before it has a session, if ever."""
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        from pyspark import SparkConf, SparkContext
+
+        SparkContext._ensure_initialized()  # only connects to the JVM, which has the settings
+        submitted = SparkConf()
+        _adopt(lambda name: submitted.get(name, ""))
+
+
+def _adopt(get: Callable[[str], str]) -> None:
     for group in (_KEYS, _SERVER):
         if not any(name in os.environ for name in group):
-            found = {
-                name: setting(spark, f"spark.hadoop.fs.s3a.{key}", "")
-                for name, key in group.items()
-            }
+            found = {name: get(f"spark.hadoop.fs.s3a.{key}") for name, key in group.items()}
             if (endpoint := found.get("AWS_ENDPOINT_URL")) and "://" not in endpoint:
-                is_plain = (
-                    setting(spark, "spark.hadoop.fs.s3a.connection.ssl.enabled", "") == "false"
-                )
+                is_plain = get("spark.hadoop.fs.s3a.connection.ssl.enabled") == "false"
                 found["AWS_ENDPOINT_URL"] = f"{'http' if is_plain else 'https'}://{endpoint}"
             os.environ.update({name: value for name, value in found.items() if value})
 

@@ -40,11 +40,12 @@ def container_limit() -> int | None:
 
 
 def executor_task_memory(
-    setting: Setting, manager: str, cores: int, tasks: int, is_spark_3: bool
+    setting: Setting, manager: str, cores: int, tasks: int, release: tuple[int, ...]
 ) -> int:
     """For one of an executor's `tasks`. `manager` is the start of the master's address."""
     if address_limit := setting("spark.executor.pyspark.memory", ""):
-        each = size_in_bytes(address_limit) // (cores if is_spark_3 else tasks)
+        # Before 4.3, Spark shares it among the cores, however many a task takes.
+        each = size_in_bytes(address_limit) // (cores if release < (4, 3) else tasks)
         return max(0, each - _RESERVED_ADDRESSES)
     if overhead := setting("spark.executor.memoryOverhead", ""):
         return size_in_bytes(overhead) // tasks

@@ -54,12 +54,12 @@ def context_of(spark: "SparkSession") -> "SparkContext | None":
     return None
 
 
-def _is_spark_3(spark: "SparkSession") -> bool:
-    return spark.version.startswith("3.")
+def _release(spark: "SparkSession") -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", spark.version)[:2]))
 
 
 def limits_batch_bytes(spark: "SparkSession") -> bool:
-    return not _is_spark_3(spark)
+    return _release(spark) >= (4, 0)
 
 
 def resources_of(spark: "SparkSession") -> Resources:
@@ -71,15 +71,20 @@ def resources_of(spark: "SparkSession") -> Resources:
         if not (local[2] or get("spark.default.parallelism", "")):
             cores = context.defaultParallelism  # the JVM knows a container's share of the cores
         return Resources(True, cores, task_cpus, machine_memory(get))
-    return cluster_resources(
-        get, master, _is_spark_3(spark), context.defaultParallelism if context else 1
-    )
+    registered = context.defaultParallelism if context else _remote_parallelism(spark)
+    return cluster_resources(get, master, _release(spark), registered)
+
+
+def _remote_parallelism(spark: "SparkSession") -> int:
+    """Spark Connect tells its default parallelism only in a plan. No job runs for this."""
+    plan = spark.sql("EXPLAIN SELECT * FROM range(1)").collect()[0][0]
+    return int(splits[1]) if (splits := re.search(r"splits=(\d+)", plan)) else 1
 
 
 def cluster_resources(
-    get: Setting, master: str, is_spark_3: bool, registered_cores: int
+    get: Setting, master: str, release: tuple[int, ...], registered_cores: int
 ) -> Resources:
-    task_cpus, manager = max(1, int(float(get("spark.task.cpus", "1")))), master.partition(":")[0]
+    task_cpus, manager = float(get("spark.task.cpus", "1")), master.partition(":")[0]
     executor_cores = int(get("spark.executor.cores", "1"))
     executors = get("spark.executor.instances", "1")
     if get("spark.dynamicAllocation.enabled", "false").lower() == "true":
@@ -89,9 +94,9 @@ def cluster_resources(
         cores = max(cores, registered_cores)
     if manager not in ("yarn", "k8s"):  # which ignore this setting
         cores = int(get("spark.cores.max", "0")) or cores
-    tasks = max(1, executor_cores // task_cpus)
-    memory = executor_task_memory(get, manager, executor_cores, tasks, is_spark_3)
-    return Resources(False, cores, task_cpus, memory)
+    tasks = max(1, int(executor_cores / task_cpus))  # a task may take a fraction of a core
+    memory = executor_task_memory(get, manager, executor_cores, tasks, release)
+    return Resources(False, cores, max(1, int(task_cpus)), memory)
 
 
 def require_room(resources: Resources) -> None:
@@ -113,7 +118,7 @@ def scan_options(spark: "SparkSession", resources: Resources, at_once: int) -> d
     is_dynamic = setting(spark, "spark.dynamicAllocation.enabled", "false").lower() == "true"
     context = context_of(spark)
     is_cluster = context and str(context.master).startswith(("spark://", "yarn", "k8s://"))
-    if at_once == 1 or not is_cluster or is_dynamic or _is_spark_3(spark):
+    if at_once == 1 or not is_cluster or is_dynamic or _release(spark) < (4, 0):
         return {}
     from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 

@@ -3,10 +3,13 @@
 import contextlib
 import logging
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
+import pyspark
 from pyspark.sql import SparkSession
 
 from line_spark.errors import LineError
@@ -23,10 +26,15 @@ from line_spark.spark.resources import (
 from line_spark.spark.tasks import TaskRunner
 
 NEEDS_JAVA = "Spark needs Java: install Java 17 or later (apt install openjdk-17-jre-headless)."
+_OUR_DEFAULTS = {
+    "spark.driver.memory": "2g",
+    "spark.ui.enabled": "false",
+    "spark.log.level": "FATAL",
+}
 
 
 def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSession:
-    """The session of spark-submit or SPARK_REMOTE, or else a local one."""
+    """The session of spark-submit or SPARK_REMOTE, or else of spark-defaults.conf, or a local one."""
     builder = SparkSession.builder.appName(name)
     # These only repeat, as pages of JSON, the exceptions that reach us anyway.
     for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
@@ -37,10 +45,12 @@ def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSessi
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # not under spark-submit
         if not shutil.which("java") and "JAVA_HOME" not in os.environ:
             raise LineError(NEEDS_JAVA)
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        builder = builder.config("spark.driver.memory", "2g").config("spark.ui.enabled", "false")
-        log_level = log_level or "FATAL"
+        given = _spark_defaults()
+        os.environ.setdefault("PYSPARK_PYTHON", given.get("spark.pyspark.python", sys.executable))
+        if given.get("spark.master", "local").startswith("local"):  # else executors must reach us
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        for key in _OUR_DEFAULTS.keys() - given.keys():
+            builder = builder.config(key, _OUR_DEFAULTS[key])
     if log_level:
         builder = builder.config("spark.log.level", log_level)
     if catalog:
@@ -59,6 +69,14 @@ def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSessi
         if spark.conf.get(key, None) is None:
             spark.conf.set(key, value)
     return spark
+
+
+def _spark_defaults() -> dict[str, str]:
+    """The settings in spark-defaults.conf, which those of a session's builder would override."""
+    home = os.environ.get("SPARK_HOME") or pyspark.__path__[0]
+    file = Path(os.environ.get("SPARK_CONF_DIR") or f"{home}/conf", "spark-defaults.conf")
+    text = file.read_text(errors="replace") if file.is_file() else ""
+    return dict(re.findall(r"^[ \t]*(spark\.[\w.]+)[ \t=:]+(.*\S)", text, re.MULTILINE))
 
 
 @contextlib.contextmanager

@@ -40,7 +40,7 @@ def _probe(index: int, probes: list[Location]) -> None:
                 raise
             raise InputError(
                 f"The executors cannot use {probe.parent} ({error}).\n"
-                "Put --output and --work-dir where every machine sees them: s3://, gs://, hdfs:// "
+                "Put --output and --work-dir where every machine sees them: s3://, gs:// "
                 "or a shared mount, with credentials in the executors' environment."
             ) from None
 

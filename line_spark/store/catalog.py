@@ -92,10 +92,15 @@ class Store:
 
     def _current_at(self, as_of: str | date) -> Version:
         time, accepted = str(Settings.parse({"as_of": as_of}).as_of), self.accepted()
-        if not (earlier := [each for each in accepted if each.manifest.time <= time]):
+        if not (current := newest_at(accepted, time)):
             oldest = f" The oldest is as of {accepted[0].manifest.time[:19]}." if accepted else ""
             raise InputError(f"{self.root} has no accepted version as of {time[:19]}.{oldest}")
-        return earlier[-1]
+        return current
+
+
+def newest_at(versions: list[Version], time: str) -> Version | None:
+    """Of some versions, oldest first, the last that is not after a time."""
+    return next((each for each in reversed(versions) if each.manifest.time <= time), None)
 
 
 def _if_complete(folder: Location) -> Version | None:

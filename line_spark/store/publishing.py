@@ -12,7 +12,7 @@ from line_spark.config import MOST_AHEAD, Settings, now
 from line_spark.errors import GateError, InputError, LineError, redact
 from line_spark.log import log
 from line_spark.store import gate
-from line_spark.store.catalog import LATEST, Store
+from line_spark.store.catalog import LATEST, Store, newest_at
 from line_spark.store.lease import Pin, Run, running
 from line_spark.store.manifest import ACCEPTED, REJECTED, UNPUBLISHED, WITHDRAWN, Manifest, Snapshot
 from line_spark.store.version import Version
@@ -222,13 +222,13 @@ def _parent(store: Store, as_of: str) -> Version | None:
             f"Publish another with `line-spark publish`, or {_NEW_SPACE}."
         )
     accepted = store.accepted()
-    earlier = [version for version in accepted if version.manifest.time <= as_of]
-    if accepted and not earlier:
+    parent = newest_at(accepted, as_of)
+    if accepted and not parent:
         raise InputError(
             f"--as-of {as_of} is before the oldest accepted version, '{accepted[0].name}', so "
             f"there is none to continue from.\nGive a later time, or {_NEW_SPACE}."
         )
-    return earlier[-1] if earlier else None
+    return parent
 
 
 def _not_before_published(store: Store, time: str) -> str:

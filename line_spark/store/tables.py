@@ -28,9 +28,9 @@ def part_name(part: int) -> str:
     return f"part-{part:05d}.parquet"
 
 
-def row_groups(count: int) -> list[slice]:
+def row_groups(count: int, size: int = GROUP_ROWS) -> list[slice]:
     """Work on one of these at a time stays in the cache, and allocates little."""
-    return [slice(first, min(first + GROUP_ROWS, count)) for first in range(0, count, GROUP_ROWS)]
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 
 from line_spark.kernels.smoothing import Blend
 from line_spark.kernels.sparse import squares, unit
-from line_spark.records import fields_of
+from line_spark.records import fields_of, from_json
 from line_spark.store.version import Version
 
 _STRENGTH = np.float32(2)  # of the neighbours' mean; any more and momentum would be unstable
@@ -72,11 +72,12 @@ class Transform:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Transform":
-        fields: dict[str, Any] = {
-            name: np.array(value, np.float32) if isinstance(value, list) else value
+        arrays = {
+            name: np.array(value, np.float32)
             for name, value in saved.items()
+            if name in ("centre", "whitening", "rotation") and value is not None
         }
-        return cls(**fields)
+        return from_json(cls, saved | arrays)
 
 
 def transforms_of(version: Version) -> dict[int, Transform]:

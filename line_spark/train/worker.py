@@ -12,6 +12,7 @@ from line_spark.kernels.quantize import dequantize_into, empty_quantized, quanti
 from line_spark.kernels.simd import bits
 from line_spark.kernels.threads import Neighbours
 from line_spark.kernels.trainer import empty_model, train
+from line_spark.store.tables import row_groups
 from line_spark.train.average import pull_shared
 from line_spark.train.checkpoint import Checkpoint
 from line_spark.train.context import TrainingContext
@@ -60,7 +61,6 @@ class _Replica:
         self.model, self.dim, self.threads = model, context.initializer.dim, context.plan.threads
         private, shared = len(self.shard.private), len(self.shard.shared)
         self.private, self.shared = model[:private], model[private : private + shared]
-        self.rows_at_once = _BYTES_AT_ONCE // (2 * self.dim)
 
     def pull_private(self, last: Checkpoint) -> None:
         """Or make their cold start, if they have not been stored yet."""
@@ -85,8 +85,7 @@ class _Replica:
         parallel_map(read, self._pieces(len(stored)), self.threads)
 
     def _pieces(self, count: int) -> list[slice]:
-        step = self.rows_at_once
-        return [slice(first, min(first + step, count)) for first in range(0, count, step)]
+        return row_groups(count, _BYTES_AT_ONCE // (2 * self.dim))
 
     def pull_shared(self, copies: list[StoredArray]) -> list[np.ndarray]:
         """Returns each block's rows as they came, to measure the deltas from."""

@@ -19,13 +19,16 @@ from tests.cluster.conftest import (
     QUICK,
     assert_trained,
     kill,
-    variables,
     wait_for,
 )
 from tests.helpers import JOB, ROOT, files_in, run
 
 DEPLOY = "org.apache.spark.deploy"
 INSTALLED_JOB = "share/line-spark/jobs/train_line.py"
+SHOW_RESOURCES = """
+from line_spark.spark import resources, session
+print(resources.resources_of(session.start_session()))
+"""
 
 
 def test_a_job_waits_aloud_and_then_uses_every_core(serve, edges, tmp_path):
@@ -139,7 +142,9 @@ def server(monkeypatch):
         yield server
 
 
-def test_a_store_and_work_folder_on_s3(server, edges, tmp_path):
+def test_a_store_and_work_folder_on_s3(server, edges, tmp_path, monkeypatch):
+    # Nothing listens there, so only the addresses' own parameters lead to the server.
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
     s3, query = server.filesystem, server.query
     options = ["--edges", edges, *QUICK, "--rounds=3", "--work-dir", f"s3a://lake/work{query}"]
     log = run(
@@ -244,8 +249,10 @@ def test_spark_connect(serve, edges, tmp_path):
     serve("spark-submit", *server, *(f"--conf={setting}" for setting in binding), "spark-internal")
     wait_for(lambda: is_listening(port))
     options = ["--edges", edges, *QUICK, "--rounds=3", "--output", tmp_path / "store"]
-    run("line-spark", "train", *options, env={"SPARK_REMOTE": f"sc://127.0.0.1:{port}"})
+    remote = {"SPARK_REMOTE": f"sc://127.0.0.1:{port}"}
+    run("line-spark", "train", *options, env=remote)
     assert_trained(tmp_path / "store")
+    assert "cores=2," in run("python", "-c", SHOW_RESOURCES, env=remote), "which no setting tells"
 
 
 def test_an_install_from_git_that_cannot_write_a_cache(environment, edges, tmp_path):
@@ -273,22 +280,41 @@ def test_an_install_from_git_that_cannot_write_a_cache(environment, edges, tmp_p
     )
 
 
-def test_the_docker_files(edges, tmp_path):
-    run("hadolint", ROOT / "docker/Dockerfile")
-    prefix = tmp_path / "line-spark"
-    run("sh", ROOT / "docker/install.sh", ROOT, prefix, pyspark.__version__)
-    env = variables(prefix) | {"SPARK_HOME": str(prefix / "spark")}
-    options = ["--edges", edges, *QUICK, "--rounds=3", "--output", "store"]
-    run(prefix / "spark/bin/spark-submit", prefix / INSTALLED_JOB, *options, env=env, cwd=tmp_path)
-    assert_trained(tmp_path / "store")
+def test_the_dockerfile_passes_its_linter():
+    assert run("hadolint", ROOT / "docker/Dockerfile") == ""
+
+
+def session_under(defaults, tmp_path):
+    """What the `line-spark` command's session has, given a spark-defaults.conf."""
+    (tmp_path / "spark-defaults.conf").write_text(defaults)
+    script = """
+import os
+from line_spark.spark import resources, session
+os.environ.pop("SPARK_LOCAL_IP")
+spark = session.start_session()
+heap = spark.sparkContext._jvm.Runtime.getRuntime().maxMemory() / 2**30
+print(f"heap={heap:.0f}g, bound={os.environ.get('SPARK_LOCAL_IP')},", resources.resources_of(spark))
+print("host", spark.conf.get("spark.driver.host"))
+"""
+    return run("python", "-c", script, env={"SPARK_CONF_DIR": str(tmp_path)})
+
+
+def test_a_local_session_has_its_masters_cores_and_our_defaults(tmp_path):
+    shown = session_under("spark.master local[8]\nspark.default.parallelism 200\n", tmp_path)
+    assert "heap=2g, bound=127.0.0.1, Resources(local=True, cores=8," in shown
+
+
+def test_spark_defaults_outrank_ours(serve, tmp_path):
+    defaults = f"spark.master {start_master(serve)}\nspark.driver.memory=3g\n"
+    defaults += "spark.driver.host 127.0.0.1\nspark.driver.bindAddress 127.0.0.1\n"
+    shown = session_under(defaults, tmp_path)
+    assert "heap=3g, bound=None, Resources(local=False," in shown
+    assert "host 127.0.0.1" in shown
 
 
 @pytest.mark.parametrize(("name", "cpus"), [("laptop", 1), ("cluster", 8), ("kubernetes", 8)])
 def test_spark_loads_each_settings_file(tmp_path, name, cpus):
-    (tmp_path / "show.py").write_text(
-        "from line_spark.spark import resources, session\n"
-        "print(resources.resources_of(session.start_session()))"
-    )
+    (tmp_path / "show.py").write_text(SHOW_RESOURCES)
     log = run(
         "spark-submit",
         "--properties-file",

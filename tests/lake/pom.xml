@@ -38,12 +38,37 @@
       </dependencies>
     </profile>
     <profile>
-      <id>s3</id>
+      <id>gcs</id>
+      <dependencies>
+        <dependency>
+          <groupId>com.google.cloud.bigdataoss</groupId>
+          <artifactId>gcs-connector</artifactId>
+          <version>4.0.4</version>
+          <classifier>shaded</classifier>
+          <exclusions>
+            <exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>yarn</id>
       <dependencies>
         <dependency>
           <groupId>org.apache.hadoop</groupId>
-          <artifactId>hadoop-aws</artifactId>
+          <artifactId>hadoop-client-minicluster</artifactId>
           <version>3.5.0</version>
+        </dependency>
+        <!-- The daemons need these two, which that JAR leaves out. -->
+        <dependency>
+          <groupId>org.bouncycastle</groupId>
+          <artifactId>bcpkix-jdk18on</artifactId>
+          <version>1.82</version>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-reload4j</artifactId>
+          <version>1.7.36</version>
         </dependency>
       </dependencies>
     </profile>

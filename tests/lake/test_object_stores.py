@@ -7,10 +7,11 @@ from pyarrow import fs
 from benchmarks.s3_requests import KEYS, free_port, is_listening, s3_server
 from line_spark import Embeddings
 from line_spark.demo import planted
+from line_spark.fs import Location
 from line_spark.store.catalog import Store
 from tests.cluster.conftest import CONDA, QUICK, assert_trained, wait_for
 from tests.cluster.test_deployments import start_master, start_worker
-from tests.helpers import JOB, fit, run
+from tests.helpers import JOB, ROOT, fit, run
 from tests.lake.conftest import DELTA, spark_options
 from tests.lake.flaky_proxy import flaky_proxy
 
@@ -42,11 +43,18 @@ def test_delta_in_and_out_on_a_flaky_s3_with_credentials_given_once(serve, tmp_p
                 *("spark-submit", "--master", master, *spark_options(["delta", "s3"], settings)),
                 *(JOB, *QUICK, "--rounds=3", "--edges=s3a://lake/events"),
                 *("--output=s3://lake/store", "--output-table=s3a://lake/vectors"),
+                "--status-file=s3://lake/status.json",
                 cwd=tmp_path,
+            )
+            listed = run(
+                *("spark-submit", *spark_options([], settings), ROOT / "jobs/run_line.py"),
+                *("versions", "s3://lake/store"),
             )
         assert KEYS["AWS_SECRET_ACCESS_KEY"] not in log
         assert len(faults) == 4, "each client met each kind of fault"
         stored = assert_trained(f"s3://lake/store{server.query}")
+        assert f"* {stored.version.name}" in listed
+        assert Location.of(f"s3://lake/status.json{server.query}").read_json()["published"]
         assert (stored.version.manifest.snapshot.id, 5 in stored.ids) == (1, False)
         table = DeltaTable("s3://lake/vectors", storage_options=direct)
         rows = table.to_pyarrow_table().to_pandas()
@@ -56,7 +64,34 @@ def test_delta_in_and_out_on_a_flaky_s3_with_credentials_given_once(serve, tmp_p
             == stored.version.name
         )
         top = server.filesystem.get_file_info(fs.FileSelector("lake"))
-        assert sorted(each.base_name for each in top) == ["events", "store", "vectors"]
+        assert sorted(each.base_name for each in top) == [
+            "events",
+            "status.json",
+            "store",
+            "vectors",
+        ]
+
+
+def test_on_s3_a_pruned_version_can_be_run_again_and_a_large_export_is_whole(
+    spark, cli, tmp_path, monkeypatch
+):
+    for name, value in (KEYS | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+        monkeypatch.setenv(name, value)
+    with s3_server(CONDA / "weed") as server:
+        address, graph = f"s3://lake/store{server.query}", planted(200, 1500, 4)
+        for version in "abc":
+            fit(spark, graph, address, version=version, samples="400K")
+        cli("prune", address, "--keep=1")
+        assert not any((Location.of(address) / name).files() for name in "ab")
+        assert fit(spark, graph, address, version="a", samples="400K").version.name == "a"
+
+        cli("export", address, "--output", tmp_path / "vectors")
+        expected = (tmp_path / "vectors").read_text()
+        for largest_copy in (len(expected), len(expected) - 1):
+            monkeypatch.setattr("line_spark.fs._LARGEST_S3_COPY", largest_copy)
+            folder = Location.of(f"s3://lake/{largest_copy}{server.query}")
+            cli("export", address, "--output", (folder / "vectors").address)
+            assert [file.read_text() for file in folder.files()] == [expected]
 
 
 def test_a_store_on_gcs(serve, spark, cli, tmp_path):
