@@ -1,7 +1,6 @@
 """The commands that answer questions about trained vectors."""
 
 import argparse
-import tempfile
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +10,6 @@ from line_spark.analysis.extras import require_analysis
 from line_spark.cli.jobs import session_for
 from line_spark.cli.options import (
     INPUT,
-    OPTIONS,
     Once,
     add_command,
     add_overwrite,
@@ -19,10 +17,7 @@ from line_spark.cli.options import (
     add_store,
     count,
     given_settings,
-    share,
 )
-from line_spark.cli.printing import print_table
-from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.store.outputs import require_apart, require_file_writable, require_folder_writable
@@ -35,24 +30,20 @@ def add_commands(commands: Any) -> None:
         recommend_command,
         export_command,
         report_command,
-        evaluate_command,
     )
-    similar, recommend, export, report, evaluate = (
-        add_command(commands, each) for each in functions
-    )
+    similar, recommend, export, report = (add_command(commands, each) for each in functions)
     for command in (similar, recommend, export, report):
         add_store(command)
     for command in (recommend, export, report):
         add_overwrite(command)
     similar.add_argument("id", metavar="ID")
-    for command in (similar, recommend, evaluate):
+    for command in (similar, recommend):
         command.add_argument("-k", "--top", type=count, default=10, metavar="K", help="default: 10")
-    for command in (similar, export, report, evaluate):
+    for command in (similar, export, report):
         command.add_argument("--side", choices=SIDES, help="with --bipartite, which kind of vertex")
-    for command in (report, evaluate):
-        command.add_argument(
-            "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
-        )
+    report.add_argument(
+        "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
+    )
     recommend.add_argument("--id", nargs="+", action="extend", help="these vertices")
     recommend.add_argument(
         "--ids", action=Once, metavar="PATH", help="the vertices in this file; else all"
@@ -66,38 +57,10 @@ def add_commands(commands: Any) -> None:
     report.add_argument(
         "--output", default="report.html", metavar="FILE", help="default: report.html"
     )
-    evaluate.add_argument("store", nargs="?", metavar="STORE")
-    evaluate.add_argument("--version", help="else the published one")
-    evaluate.add_argument(
-        "--shares", type=share, nargs="+", default=[0.1, 0.5, 0.9], help="labelled shares"
-    )
-    evaluate.add_argument(
-        "--hold-out", type=share, default=0.1, metavar="SHARE", help="of the edges"
-    )
-    evaluate.add_argument(
-        "--time-col", help="hold out the latest rows by this column, not at random"
-    )
-    trains = [
-        name
-        for name, option in OPTIONS.items()
-        if option.metadata["group"] in ("Graph", "Model", "Cluster")
-    ]
-    add_settings(
-        evaluate,
-        [name for name in INPUT if name not in ("time_col", "time_unit", "window", "half_life")]
-        + trains,
-    )
 
 
 def _open(arguments: argparse.Namespace) -> Embeddings:
     return Embeddings.open(arguments.store, arguments.version)
-
-
-def _print_scores(rows: list[dict[str, Any]], digits: int) -> None:
-    def text(value: Any) -> str:
-        return f"{value:.{digits}f}" if isinstance(value, float) else str(value)
-
-    print_table([{name: text(value) for name, value in row.items()} for row in rows], str.rjust)
 
 
 def similar_command(arguments: argparse.Namespace) -> None:
@@ -172,34 +135,3 @@ def report_command(arguments: argparse.Namespace) -> None:
     )
     output.write_text(render(embeddings, labels))
     print(f"Wrote {output}")
-
-
-def evaluate_command(arguments: argparse.Namespace) -> None:
-    """Classify a STORE's vertices by --labels, or train on --edges and predict held-out links."""
-    given = given_settings(arguments)
-    if not (arguments.labels and arguments.store) and not given.get("edges"):
-        raise InputError("Give a STORE and --labels to classify, or --edges to predict links.")
-    if given.get("edges") and (arguments.store or arguments.version):
-        raise InputError(
-            "evaluate --edges trains a new model on part of those edges, so it cannot score a "
-            "stored version. Leave out the STORE, or score it with --labels alone."
-        )
-    if arguments.store:
-        require_analysis()
-        from line_spark.analysis.labels import evaluate_labels, read_labels
-
-        embeddings = _open(arguments)
-        labels = read_labels(embeddings, arguments.labels, arguments.side or "src")
-        _print_scores(evaluate_labels(embeddings, labels, arguments.shares), 2)
-    else:
-        from line_spark.analysis.links import evaluate_links
-        from line_spark.inputs.sources import read_edges
-
-        settings = Settings.parse(given)
-        rows = read_edges(session_for("evaluate", settings.edges, settings.exclude_ids), settings)
-        with tempfile.TemporaryDirectory() as local:
-            scratch = Location.of(settings.work_dir or local)
-            _print_scores(
-                evaluate_links(rows, settings, arguments.hold_out, arguments.top, scratch),
-                4,
-            )
