@@ -4,6 +4,7 @@ import re
 import socket
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -125,3 +126,21 @@ def test_a_network_error_is_not_bad_input(spark):
         with pytest.raises(Exception, match="Connection refused") as raised:
             pairs(spark, f"hdfs://127.0.0.1:{deaf.getsockname()[1]}/edges")
     assert not isinstance(raised.value, InputError)
+
+
+@pytest.mark.parametrize(
+    ("codec", "lost"),
+    [("snappy", slice(4, 40)), ("zstd", slice(100, 3000)), ("snappy", slice(-300, -8))],
+    ids=["page header", "page", "footer"],
+)
+def test_a_damaged_file_is_bad_input_and_is_named(cli, tmp_path, codec, lost):
+    (tmp_path / "edges").mkdir()
+    for name in ("a-sound", "b-damaged"):
+        rows = pd.DataFrame({"src": range(2000), "dst": range(1, 2001)})
+        rows.to_parquet(tmp_path / f"edges/{name}.parquet", compression=codec)
+    file = tmp_path / "edges/b-damaged.parquet"
+    content = bytearray(file.read_bytes())
+    content[lost] = b"\xff" * len(content[lost])
+    file.write_bytes(content)
+    options = "--edges", tmp_path / "edges", "--output", tmp_path / "store"
+    assert "b-damaged.parquet" in cli("train", *options, expect=2)

@@ -1,5 +1,6 @@
 """Finding users' columns by name, and telling their faults from the cluster's."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,13 @@ _USERS_FAULTS = (
     "ClassNotFoundException",
     "CANNOT_READ_FILE_FOOTER",
     "not a Parquet file",
+    "footer is too large",  # in a table whose log has the file's former size
+    "corrupted file",
+    "can not read class org.apache.parquet.format",
+    "ParquetDecodingException",
+    "FAILED_TO_UNCOMPRESS",
+    "ZstdException",
+    "ChecksumException",
     "PARQUET_COLUMN_DATA_TYPE_MISMATCH",
     "Parquet column cannot be converted",
     "Permission denied",
@@ -111,4 +119,8 @@ def reading(what: str) -> Iterator[None]:
             raise
         lines = [line for line in str(error).splitlines() if line.strip()]
         causes = [line for line in lines if any(fault in line for fault in _USERS_FAULTS)]
-        raise InputError(f"Cannot read {what}: {(causes or lines)[0].strip()[:600]}") from None
+        cause = (causes or lines)[0].strip()[:600]
+        file = re.search(r"error while reading file (\S+?)\.(\s|$)", str(error))
+        if file and file[1] not in cause:
+            cause = f"in {file[1]}: {cause}"
+        raise InputError(f"Cannot read {what}: {cause}") from None

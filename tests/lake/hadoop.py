@@ -65,6 +65,7 @@ def start_hadoop(serve, folder):
         "yarn.nodemanager.hostname": "127.0.0.1",
         "yarn.nodemanager.log-dirs": folder / "logs",
         "yarn.nodemanager.pmem-check-enabled": "true",
+        "yarn.nodemanager.vmem-check-enabled": "false",  # a JVM's addresses nearly fill that limit
         "yarn.nodemanager.resource.memory.enforced": "false",  # which would leave it to cgroups
         "yarn.nodemanager.container-monitor.interval-ms": 500,
         "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
