@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure import measure
 from benchmarks.speed import JOB
 from line_spark.analysis.embeddings import Embeddings
-from line_spark.analysis.ranking import link_measures, scored_blocks
+from line_spark.analysis.measures import measure as measure_ranks
+from line_spark.analysis.rank_counts import ItemLists, RankCounts, RankingTask, user_blocks
 
 
 def compare(folder: Path, scratch: Path) -> None:
@@ -49,7 +50,15 @@ def compare(folder: Path, scratch: Path) -> None:
         ),
         "implicit ALS": (time.perf_counter() - started, als.user_factors, als.item_factors),
     }
+    asked, askers = np.unique(tested[0], return_inverse=True)
+    theirs = np.isin(known[0], asked)
+    links = ItemLists.of(askers, tested[1], len(asked))
+    left_out = ItemLists.of(np.searchsorted(asked, known[0][theirs]), known[1][theirs], len(asked))
+    task = RankingTask(len(items), links, left_out, links.lengths, 20)
     print("| | Recall@20 | Seconds |\n|---|--:|--:|")
     for name, (seconds, queries, targets) in tools.items():
-        recall = link_measures(scored_blocks(queries, targets, known), tested, 20)["recall@20"]
+        counts = RankCounts.empty(task)
+        for some in user_blocks(task.users, task.candidates):
+            counts.add_whole_rows(task, queries[asked[some]] @ targets.T, some.start)
+        recall = measure_ranks(task, counts).scores(name).recall.value
         print(f"| {name} | {recall:.4f} | {seconds:.0f} |")

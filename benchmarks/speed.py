@@ -13,8 +13,9 @@ import pandas as pd
 from gensim.models import KeyedVectors
 
 from benchmarks.measure import Measured, measure
+from line_spark.analysis.classification import LabelMatrix, measure_splits
 from line_spark.analysis.embeddings import Embeddings
-from line_spark.analysis.labels import MOST_LABELLED, classify
+from line_spark.analysis.labels import MOST_LABELLED
 from line_spark.kernels.sparse import unit
 
 HERE = Path(__file__).parent
@@ -68,6 +69,10 @@ def _spread(values: list[float]) -> str:
     return middle + (f" ({least} to {most})" if least != most else "")
 
 
+def _micro_f1(vectors: np.ndarray, labels: pd.Series) -> float:
+    return 100 * measure_splits(vectors, LabelMatrix.of(list(labels)), 0.5)[:, 0].mean()
+
+
 def _labels(graph: Path) -> pd.Series:
     labels = pd.read_parquet(graph / "labels.parquet").astype(str)
     chosen = np.random.default_rng(0).permutation(labels.id.unique())[:MOST_LABELLED]
@@ -103,7 +108,7 @@ def _ours(options: argparse.Namespace, scratch: Path) -> Result:
     )
     result, labels = Embeddings.open(scratch / "store"), _labels(options.graph)
     labels = labels[result.has(labels.index)]
-    micro, _ = classify(result.column("vector", rows=result.rows(labels.index)), list(labels), 0.5)
+    micro = _micro_f1(result.column("vector", rows=result.rows(labels.index)), labels)
     return Result(options.samples / result.version.manifest.seconds["train"], run, micro)
 
 
@@ -144,4 +149,4 @@ def _score_file(options: argparse.Namespace, scratch: Path) -> float:
         _labels(options.graph),
     )
     labels = labels[[id_ in vectors for id_ in labels.index]]
-    return classify(unit(vectors[list(labels.index)]), list(labels), 0.5)[0]
+    return _micro_f1(unit(vectors[list(labels.index)]), labels)

@@ -3,8 +3,14 @@
 import importlib
 from typing import Any
 
-__all__ = ["LINE", "Embeddings", "LINEModel"]
-_HOMES = {"LINE": "ml", "LINEModel": "ml", "Embeddings": "analysis.embeddings"}
+__all__ = ["LINE", "Embeddings", "LINEModel", "evaluate_labels", "evaluate_links"]
+_HOMES = {
+    "LINE": "ml",
+    "LINEModel": "ml",
+    "Embeddings": "analysis.embeddings",
+    "evaluate_labels": "analysis.labels",
+    "evaluate_links": "analysis.links",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -11,9 +11,8 @@ from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.tuning import CrossValidator
 
 from line_spark import LINE, Embeddings, LINEModel
-from line_spark.analysis import links, recommend
+from line_spark.analysis import recommend
 from line_spark.analysis.labels import read_labels
-from line_spark.analysis.ranking import link_measures
 from line_spark.demo import planted
 from line_spark.errors import InputError
 from line_spark.store.catalog import Store
@@ -75,36 +74,6 @@ def test_gensim_loads_exports(cli, clubs, tmp_path, name, binary):
 def test_an_id_that_word2vec_cannot_hold(cli, awkward, tmp_path):
     assert "onerror" in cli("export", awkward, "--output", tmp_path / "vectors", expect=2)
     assert not list(tmp_path.iterdir())
-
-
-def test_link_measures_by_hand():
-    scores = np.array([[9, 7, 5, 3, 1, -np.inf]])
-    measures = link_measures([(0, scores)], (np.array([0, 0]), np.array([1, 3])), k=2)
-    assert measures == pytest.approx({"AUC": 0.5, "hits@2": 0.5, "recall@2": 0.5, "MRR": 0.5})
-
-
-def test_evaluate_beats_the_degree_baseline(cli, clubs, tmp_path):
-    table = cli("evaluate", clubs / "store", "--labels", clubs / "labels.parquet", "--shares", 0.5)
-    _, micro, _, baseline, _ = map(float, table.splitlines()[1].split())
-    assert micro > 90 > 30 > baseline
-    edges = pd.read_parquet(clubs / "edges.parquet")
-    edges.assign(ts=pd.date_range("2027", periods=len(edges), freq="s", unit="us")).to_parquet(
-        tmp_path / "timed.parquet"
-    )
-    for split in ([], ["--time-col", "ts"]):
-        table = cli(
-            "evaluate",
-            "--edges",
-            tmp_path / "timed.parquet",
-            "--dim=16",
-            "--order=2",
-            "--samples=1M",
-            *split,
-        )
-        model, degree = (
-            float(re.search(rf"{name}\s+([\d.]+)", table)[1]) for name in ("target", "only")
-        )
-        assert 0.93 > model > 0.7 > degree, "above 0.93, held-out edges must have leaked"
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
@@ -208,15 +177,6 @@ def test_recommend_leaves_out_just_the_rows_that_were_trained_on(cli, tmp_path):
             command += ["--where", where]
         found = {int(line.split()[2]) for line in cli(*command).splitlines()}
         assert found == set(Embeddings.open(tmp_path / store).ids) - linked
-
-
-def test_evaluate_refuses_what_it_cannot_score_before_training(cli, clubs, monkeypatch):
-    edges = ["--edges", clubs / "edges.parquet"]
-    assert "cannot score a stored version" in cli("evaluate", clubs / "store", *edges, expect=2)
-    monkeypatch.setattr(links, "MOST_VERTICES", 479)
-    refusal = cli("evaluate", *edges, expect=2)
-    assert "this graph has 480" in refusal
-    assert "round" not in refusal
 
 
 def test_the_model_opens_a_store(spark, clubs):

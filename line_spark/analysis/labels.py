@@ -1,92 +1,123 @@
-"""Labels, and vertex classification by the LINE paper's protocol."""
+"""Vertices' labels, and how well a version's vectors predict them."""
 
+import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from line_spark.analysis.classification import (
+    LabelMatrix,
+    SplitMeasures,
+    measure_splits,
+    summarise,
+)
+from line_spark.analysis.comparison import named
 from line_spark.analysis.embeddings import Embeddings
+from line_spark.analysis.extras import require_analysis
+from line_spark.analysis.scores import LabelEvaluation, ShareScores
 from line_spark.errors import InputError
-from line_spark.fs import Location
-from line_spark.inputs.local import read_local
+from line_spark.inputs.local import read_local, select_columns
+from line_spark.store.tables import SIDES
 
 Labels = dict[int, list[str]]  # by row of the embeddings
 MOST_LABELLED = 8_000
-_SPLITS = 3
+SHARES = (0.1, 0.5, 0.9)
 
 
 def read_labels(embeddings: Embeddings, path: str, side: str = "src") -> Labels:
     """From Parquet or delimited text with `id` and `label`: one row a label."""
-    id_type = "string" if embeddings.ids.dtype == object else "bigint"
-    table = read_local(path, id_type, ["label"]).drop_null()
-    table = table.filter(embeddings.has(table["id"].to_pylist(), side))
-    rows = embeddings.rows(table["id"].to_pylist(), side)
-    labels: Labels = {}
-    for row, label in zip(rows.tolist(), table["label"].to_pylist(), strict=True):
-        if label.strip():
-            labels.setdefault(row, []).append(label.strip())
-    if not labels:
-        raise InputError(f"None of the ids in {Location.of(path)} is a vertex of this version.")
-    return labels
-
-
-def classify(
-    features: np.ndarray, labels: Sequence[Sequence[str]], share: float
-) -> tuple[float, float]:
-    """Micro- and Macro-F1, in percent, of one-vs-rest logistic regression fitted on this share.
-
-    Each test vertex is given as many labels as it truly has.
-    """
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import f1_score
-    from sklearn.preprocessing import MultiLabelBinarizer
-
-    truth, results = MultiLabelBinarizer().fit_transform(labels) > 0, []
-    if truth.shape[1] < 2 or len(truth) < 2:
-        raise InputError("Classification needs at least two labels and two labelled vertices.")
-    for split in range(_SPLITS):
-        known = np.random.default_rng(split).permutation(len(truth)) < np.clip(
-            share * len(truth), 1, len(truth) - 1
-        )
-        scores = np.where(truth[known].all(axis=0), np.inf, -np.inf) * np.ones(
-            (int((~known).sum()), 1)
-        )
-        for label in np.flatnonzero(truth[known].any(axis=0) & ~truth[known].all(axis=0)):
-            model = LogisticRegression(solver="liblinear", random_state=0).fit(
-                features[known], truth[known, label]
-            )
-            scores[:, label] = model.decision_function(features[~known])
-        places = np.argsort(np.argsort(-scores, axis=1), axis=1)
-        guesses = places < truth[~known].sum(axis=1, keepdims=True)
-        results.append(
-            [
-                f1_score(truth[~known], guesses, average=mean, zero_division=0)
-                for mean in ("micro", "macro")
-            ]
-        )
-    micro, macro = 100 * np.mean(results, axis=0)
-    return float(micro), float(macro)
+    table = _label_table(embeddings, path)
+    return _by_row(_rows(embeddings, table["id"], side), table["label"])
 
 
 def evaluate_labels(
-    embeddings: Embeddings, labels: Labels, shares: Sequence[float]
-) -> list[dict[str, float]]:
-    rows = np.random.default_rng(0).permutation(sorted(labels))[:MOST_LABELLED]
-    vectors = embeddings.column("vector", rows=rows) / np.sqrt(
-        len(embeddings.version.settings.orders)
-    )
-    degrees = np.log(embeddings.column("degree", rows=rows))[:, None]
-    truth, names = (
-        [labels[row] for row in rows],
-        ("Micro-F1", "Macro-F1", "degree Micro-F1", "degree Macro-F1"),
-    )
-    return [
-        {"labelled": share}
-        | dict(
-            zip(
-                names,
-                classify(vectors, truth, share) + classify(degrees, truth, share),
-                strict=True,
-            )
+    model: Embeddings,
+    labels: str | os.PathLike[str] | Any,
+    *,
+    shares: Sequence[float] = SHARES,
+    against: Embeddings | None = None,
+    side: str = "src",
+    max_labelled: int = MOST_LABELLED,
+) -> LabelEvaluation:
+    """Fit a classifier on each share of the labelled vertices, and score it on the others.
+
+    labels: a path, or a pandas or Arrow table, with `id` and `label`.
+    against: another version. Both are then scored on the vertices that both have.
+    side: with two sides, the one that the labels are of.
+    max_labelled: of more vertices than this, a sample is used.
+    """
+    require_analysis()
+    if not shares or not all(0 < share < 1 for share in shares) or max_labelled < 2:
+        raise InputError("Each share must be between 0 and 1, of at least two labelled vertices.")
+    models, table = named(model, against), _label_table(model, labels)
+    rows = np.stack([_rows(each, table["id"], side) for each in models.values()])
+    rows = np.where((rows >= 0).all(axis=0), rows, -1)
+    known, firsts = np.unique(rows[0], return_index=True)
+    firsts = firsts[known >= 0]
+    chosen = rows[:, np.random.default_rng(0).permutation(firsts)[:max_labelled]]
+    by_row = _by_row(np.where(np.isin(rows[0], chosen[0]), rows[0], -1), table["label"])
+    truth = LabelMatrix.of([by_row[row] for row in chosen[0].tolist()])
+    vectors = {
+        name: each.column("vector", rows=its) / np.sqrt(len(each.version.settings.orders))
+        for (name, each), its in zip(models.items(), chosen, strict=True)
+    }
+    degrees = np.log(model.column("degree", rows=chosen[0]))[:, None]
+    baselines = {"degree only": degrees, "most common": None}
+
+    def scores_at(share: float) -> ShareScores:
+        def measured(features: dict[str, Any]) -> dict[str, SplitMeasures]:
+            return {name: measure_splits(each, truth, share) for name, each in features.items()}
+
+        ours = measured(vectors)
+        return ShareScores(
+            share,
+            [summarise(name, each) for name, each in ours.items()],
+            summarise("difference", np.subtract(*ours.values())) if against else None,
+            [summarise(name, each) for name, each in measured(baselines).items()],
         )
-        for share in shares
-    ]
+
+    return LabelEvaluation(
+        labelled_vertices=pc.count_distinct(table["id"]).as_py(),
+        known_vertices=len(firsts),
+        vertices=chosen.shape[1],
+        labels=len(truth.names),
+        positive_label=None if truth.positive is None else truth.names[truth.positive],
+        shares=[scores_at(share) for share in shares],
+    )
+
+
+def _label_table(embeddings: Embeddings, labels: Any) -> pa.Table:
+    id_type = embeddings.version.manifest.id_type
+    if isinstance(labels, str | os.PathLike):
+        table = read_local(os.fspath(labels), id_type, ["label"])
+    else:
+        table = select_columns("The table of labels", pa.table(labels), id_type, ["label"])
+    table = pa.table({"id": table["id"], "label": pc.utf8_trim_whitespace(table["label"])})
+    return table.drop_null().filter(pc.field("label") != "")
+
+
+def _rows(embeddings: Embeddings, ids: pa.ChunkedArray, side: str) -> np.ndarray:
+    """Each id's row, or -1. A million at once, where `Embeddings.rows` takes them one by one."""
+    if side not in SIDES:
+        raise InputError(f"A side is 'src' or 'dst', not {side!r}.")
+    wanted = SIDES.index(side) * embeddings.version.settings.bipartite
+    members = np.flatnonzero(embeddings.sides == wanted)
+    stored = embeddings.vertices["id"].take(members)
+    if pa.types.is_integer(stored.type) != pa.types.is_integer(ids.type):
+        ids, stored = ids.cast(pa.string()), stored.cast(pa.string())
+    found = pc.index_in(ids, stored.cast(ids.type)).fill_null(-1).to_numpy()
+    return np.append(members, -1)[found]
+
+
+def _by_row(rows: np.ndarray, labels: pa.ChunkedArray) -> Labels:
+    by_row: Labels = {}
+    for row, label in zip(
+        rows[rows >= 0].tolist(), labels.filter(rows >= 0).to_pylist(), strict=True
+    ):
+        by_row.setdefault(row, []).append(label)
+    if not by_row:
+        raise InputError("None of the labelled ids is a vertex of this version.")
+    return by_row

@@ -1,127 +1,107 @@
-"""Link prediction, on edges that are held out before training."""
+"""Scoring a stored version on later edges."""
 
-import uuid
+import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame, SparkSession
 
+from line_spark.analysis import link_sample
+from line_spark.analysis.comparison import named
 from line_spark.analysis.embeddings import Embeddings
-from line_spark.analysis.ranking import link_measures, scored_blocks
+from line_spark.analysis.link_sample import sample_links
+from line_spark.analysis.link_scores import Scorer, score_links
+from line_spark.analysis.scores import LinkEvaluation
 from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.fs import Location
-from line_spark.inputs.columns import quoted, reading, require
-from line_spark.pipeline import train
-from line_spark.preprocess.validate import clean_arcs, standard_ends
+from line_spark.inputs.columns import reading
+from line_spark.inputs.like_version import for_existing_links
+from line_spark.inputs.sources import TABLE, edge_table
+from line_spark.preprocess.validate import clean_arcs
+from line_spark.spark.session import start_session
+from line_spark.store.version import Version
 
-MOST_QUERIES, MOST_VERTICES = 2_000, 5_000_000
+Edges = str | os.PathLike[str] | DataFrame
+MOST_K = 1_000
+MOST_USERS, FEW_USERS, MOST_SCORES = 100_000, 5_000, 5 * 10**9
+# How a table is read, as against which of its rows are.
+_READING = ("format", "header", "delimiter", "null_value", "id_type", "src_col", "dst_col")
 
 
 def evaluate_links(
-    rows: DataFrame,
-    settings: Settings,
-    share: float,
-    k: int,
-    scratch: Location,
-) -> list[dict[str, Any]]:
-    """Train on the rest into a throwaway store, and rank the held-out edges."""
-    time_col = settings.time_col
-    with reading(settings.edges or "the edges"):
-        rows = rows.where(settings.where) if settings.where else rows
-        settings = replace(
-            settings,
-            where=None,
-            time_col=None,
-            link_vectors=True,
-            gate="off",
-            output_table=None,
-            no_publish=False,
+    model: Embeddings,
+    test: Edges,
+    *,
+    k: int = 10,
+    against: Embeddings | None = None,
+    test_where: str | None = None,
+    leave_out: str | None = None,
+    edges: Edges | None = None,
+    max_users: int | None = None,
+    spark: SparkSession | None = None,
+    **options: Any,
+) -> LinkEvaluation:
+    """Rank every candidate for each user in `test`, as `recommend` would, and score the ranks.
+
+    against: another version, which is scored on the same users and the same earlier rows.
+    test_where: SQL condition for the test rows.
+    leave_out: SQL condition for the earlier rows that may not be recommended; else all.
+    edges: the earlier rows; else those that `model` was trained on.
+    max_users: score a sample of this many; else as many as is quick.
+    options: input options. `where` and the others that choose rows are for the earlier rows.
+        `src_col` and the others that say how to read are for `test` and `edges`.
+    """
+    require_limits(k, max_users)
+    version, models = model.version, named(model, against)
+    how = {name: value for name, value in options.items() if name in _READING}
+    which = {name: value for name, value in options.items() if name not in _READING}
+    # Each row as it is written: its source is the user.
+    tested_settings = _settings(version, test, how | {"where": test_where})
+    tested_settings = replace(tested_settings, directed=True)
+    settings = _settings(version, edges, which if edges is None else options)
+    spark = spark or _session(test, edges or settings.edges)
+    with reading(f"{tested_settings.edges} or {settings.edges}"):
+        tested = clean_arcs(_rows(spark, test, tested_settings), tested_settings)
+        rows = _rows(spark, edges, settings)
+        left_out = clean_arcs(rows.where(leave_out), settings) if leave_out else None
+        users = max_users or default_users(version)
+        sample = sample_links(
+            tested, clean_arcs(rows, settings), left_out, settings.bipartite, users
         )
-        source, target = standard_ends(rows, settings)
-        if time_col:
-            name = quoted(require(rows, time_col, "--time-col"))
-            text = f"cast({name} as string)"
-            time = F.expr(
-                f"coalesce(try_cast({text} as double), double(try_cast({text} as timestamp)))"
-            )
-            held = time > rows.agg(F.percentile_approx(time, 1 - share, 100_000)).collect()[0][0]
-        else:  # by pair, so that a repeated or reversed row cannot leak
-            ends = (
-                (source, target)
-                if settings.directed or settings.bipartite
-                else (F.least(source, target), F.greatest(source, target))
-            )
-            held = F.pmod(F.xxhash64(*ends, F.lit(settings.seed)), F.lit(10**6)) < share * 10**6
-        held = F.coalesce(held, F.lit(False))
-        past, future = rows.where(~held), rows.where(held)
-        _require_few_vertices(past, settings)
-    store = scratch / f"evaluate-{uuid.uuid4().hex}"
-    try:
-        embeddings = Embeddings(
-            train(rows.sparkSession, replace(settings, output=store.address), past)
-        )
-        tested = clean_arcs(future, replace(settings, min_degree=1))
-        asked = tested.select("src").distinct().orderBy(F.xxhash64("src")).limit(MOST_QUERIES)
-        known, tested = (
-            arcs.join(asked, "src", "semi").distinct().toPandas()
-            for arcs in (clean_arcs(past, settings), tested)
-        )
-        return rank_links(embeddings, known, tested, k)
-    finally:
-        store.delete()
+    return score_links([Scorer.of(each, name) for name, each in models.items()], sample, k)
 
 
-def _require_few_vertices(rows: DataFrame, settings: Settings) -> None:
-    ends = F.posexplode(F.array(*standard_ends(rows, settings))).alias("side", "id")
-    vertex = ["side", "id"] if settings.bipartite else ["id"]
-    if (count := rows.select(ends).select(vertex).dropna().distinct().count()) > MOST_VERTICES:
-        raise InputError(
-            f"Link evaluation takes up to {MOST_VERTICES:,} vertices, and this graph has "
-            f"{count:,}. Sample it with --where."
-        )
+def require_limits(k: int, max_users: int | None) -> None:
+    if not 1 <= k <= MOST_K:
+        raise InputError(f"k must be from 1 to {MOST_K:,}, not {k}.")
+    if max_users is not None and not 1 <= max_users < 2**31:
+        raise InputError(f"The number of users must be from 1 to 2 billion, not {max_users}.")
 
 
-def rank_links(
-    embeddings: Embeddings, known: pd.DataFrame, tested: pd.DataFrame, k: int
-) -> list[dict[str, Any]]:
-    """The measures of each score, over tested arcs (src, dst) that are new and have known ends."""
-    count, two_sided = len(embeddings.ids), embeddings.version.settings.bipartite
+def default_users(version: Version) -> int:
+    """Every user is scored against every vertex, and a large graph is collected only near them."""
+    arcs = version.manifest.edges * (
+        1 if version.settings.directed or version.settings.bipartite else 2
+    )
+    if arcs > link_sample.MOST_ARCS:
+        return FEW_USERS
+    return int(np.clip(MOST_SCORES // version.manifest.vertices, FEW_USERS, MOST_USERS))
 
-    def keys(arcs: pd.DataFrame) -> np.ndarray:
-        arcs = arcs[embeddings.has(arcs["src"], "src") & embeddings.has(arcs["dst"], "dst")]
-        return embeddings.rows(arcs["src"], "src") * count + embeddings.rows(arcs["dst"], "dst")
 
-    old = keys(known)
-    sources, targets = np.divmod(np.setdiff1d(keys(tested), old), count)
-    if not len(sources):
-        raise InputError(
-            "No held-out edge is new and joins two trained vertices. Raise --hold-out."
-        )
-    queries, askers = np.unique(sources, return_inverse=True)
-    candidates = np.flatnonzero(embeddings.sides == two_sided)
-    if not two_sided:
-        old = np.concatenate([old, queries * (count + 1)])
-    old = old[np.isin(old // count, queries)]
-    masked = np.searchsorted(queries, old // count), np.searchsorted(candidates, old % count)
-    held = askers, np.searchsorted(candidates, targets)
-    scorers = {
-        "query . target": ("query", "target"),
-        "cosine of vector": ("vector", "vector"),
-        "degree only": ("degree", "degree"),
-    }
-    results = []
-    for name, (query, target) in scorers.items():
-        if not (two_sided and query == "vector"):
-            left, right = (
-                embeddings.column(query, rows=queries),
-                embeddings.column(target, rows=candidates),
-            )
-            blocks = scored_blocks(
-                left.reshape(len(left), -1), right.reshape(len(right), -1), masked
-            )
-            results.append({"score": name, **link_measures(blocks, held, k)})
-    return results
+def _settings(version: Version, table: Edges | None, options: Mapping[str, Any]) -> Settings:
+    return for_existing_links(
+        version, {**options, "edges": "a DataFrame" if isinstance(table, DataFrame) else table}
+    )
+
+
+def _rows(spark: SparkSession, table: Edges | None, settings: Settings) -> DataFrame:
+    return edge_table(spark, settings, table if isinstance(table, DataFrame) else None, None).rows
+
+
+def _session(*tables: Edges | None) -> SparkSession:
+    if frames := [table for table in tables if isinstance(table, DataFrame)]:
+        return frames[0].sparkSession
+    catalog = any(str(table).startswith(TABLE) for table in tables)
+    return SparkSession.getActiveSession() or start_session("line-spark evaluate", catalog)

@@ -1,6 +1,6 @@
-"""Exact top-k by inner product, and the measures of a ranking."""
+"""Exact top-k by inner product."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -26,34 +26,3 @@ def top(scores: np.ndarray, k: int) -> np.ndarray:
     return np.take_along_axis(
         best, np.argsort(-np.take_along_axis(scores, best, 1), kind="stable"), 1
     )
-
-
-def link_measures(
-    blocks: Iterable[tuple[int, np.ndarray]], held: tuple[np.ndarray, np.ndarray], k: int
-) -> dict[str, float]:
-    """How the held-out (query, target) pairs rank among all that is not masked.
-
-    AUC and hits are means over pairs, each against the non-edges alone. Recall and MRR are means
-    over queries, of one list with all of a query's pairs in it. Ties count half.
-    """
-    aucs, hits, recalls, reciprocals = [], [], [], []
-    order = np.argsort(held[0], kind="stable")
-    queries, targets = held[0][order], held[1][order]
-    for first, block in blocks:
-        for query, scores in enumerate(block, first):
-            mine = targets[slice(*np.searchsorted(queries, [query, query + 1]))]
-            if not len(mine):
-                continue
-            true = np.sort(scores[mine])[::-1]
-            scores[mine] = -np.inf
-            rivals = np.sort(scores[scores >= true[-1]])
-            above = (
-                len(rivals)
-                - (np.searchsorted(rivals, true) + np.searchsorted(rivals, true, "right")) / 2
-            )
-            aucs += [*(1 - above / max(1, np.isfinite(scores).sum()))]
-            hits += [*(above < k)]
-            recalls.append(np.mean(above + np.arange(len(true)) < k))
-            reciprocals.append(1 / (1 + above[0]))
-    measures = {"AUC": aucs, f"hits@{k}": hits, f"recall@{k}": recalls, "MRR": reciprocals}
-    return {name: float(np.mean(values)) for name, values in measures.items()}

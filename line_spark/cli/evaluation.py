@@ -1,11 +1,15 @@
 """The command that scores vectors."""
 
 import argparse
-import tempfile
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from line_spark.analysis.embeddings import Embeddings
-from line_spark.analysis.extras import require_analysis
+from line_spark.analysis.labels import MOST_LABELLED, SHARES, evaluate_labels
+from line_spark.analysis.scores import LabelEvaluation, LinkEvaluation
 from line_spark.cli.jobs import session_for
 from line_spark.cli.options import (
     INPUT,
@@ -17,76 +21,161 @@ from line_spark.cli.options import (
     given_settings,
     share,
 )
-from line_spark.cli.printing import print_table
-from line_spark.config import Settings
+from line_spark.cli.score_tables import print_labels, print_links
+from line_spark.config import Settings, flag
 from line_spark.errors import InputError
-from line_spark.fs import Location
+from line_spark.log import log
 from line_spark.store.tables import SIDES
+
+_TRAINING = [
+    name
+    for name, option in OPTIONS.items()
+    if option.metadata["group"] in ("Graph", "Model", "Cluster")
+]
+_STORED = ["version", "against", "against_store"]
+_WINDOW = ["time_unit", "window", "half_life"]
+_RANKING = ["top", "max_users"]
+# Each way to evaluate, and the flags that it heeds.
+_HEEDED = {
+    "--test": [*_STORED, *_RANKING, *INPUT, "test_where", "leave_out"],
+    "--labels": [*_STORED, "side", "shares", "max_labelled"],
+    "--edges": [*_RANKING, *(n for n in INPUT if n not in _WINDOW), *_TRAINING, "hold_out"],
+}
 
 
 def add_commands(commands: Any) -> None:
     evaluate = add_command(commands, evaluate_command)
-    evaluate.add_argument("-k", "--top", type=count, default=10, metavar="K", help="default: 10")
-    evaluate.add_argument("--side", choices=SIDES, help="with --bipartite, which kind of vertex")
-    evaluate.add_argument(
-        "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
-    )
     evaluate.add_argument("store", nargs="?", metavar="STORE")
     evaluate.add_argument("--version", help="else the published one")
-    evaluate.add_argument(
-        "--shares", type=share, nargs="+", default=[0.1, 0.5, 0.9], help="labelled shares"
+    evaluate.add_argument("--against", metavar="VERSION", help="a second version to compare with")
+    evaluate.add_argument("--against-store", metavar="STORE", help="where that is; else in STORE")
+    evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
+    evaluate.add_argument("--status-file", metavar="FILE", help="write the outcome and the figures")
+    links = evaluate.add_argument_group(
+        "Links", "With --test, --edges and --where choose the earlier rows; else those trained on."
     )
-    evaluate.add_argument(
-        "--hold-out", type=share, default=0.1, metavar="SHARE", help="of the edges"
+    links.add_argument("--test", action=Once, metavar="PATH", help="later edges, to be predicted")
+    links.add_argument("--test-where", action=Once, metavar="SQL", help="which of them")
+    links.add_argument(
+        "--leave-out",
+        action=Once,
+        metavar="SQL",
+        help="which earlier rows may not be recommended again; else all",
     )
-    evaluate.add_argument(
-        "--time-col", help="hold out the latest rows by this column, not at random"
+    links.add_argument("-k", "--top", type=count, metavar="K", help="default: 10")
+    links.add_argument(
+        "--max-users",
+        type=count,
+        metavar="N",
+        help="score a sample of this many; else 5,000 to 100,000, by the version's size",
     )
-    trains = [
-        name
-        for name, option in OPTIONS.items()
-        if option.metadata["group"] in ("Graph", "Model", "Cluster")
-    ]
-    add_settings(
-        evaluate,
-        [name for name in INPUT if name not in ("time_col", "time_unit", "window", "half_life")]
-        + trains,
+    links.add_argument(
+        "--hold-out",
+        type=share,
+        metavar="SHARE",
+        help="without a STORE, of --edges: the latest by --time-col, or at random (default: 0.1)",
     )
+    labels = evaluate.add_argument_group("Labels")
+    labels.add_argument(
+        "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
+    )
+    labels.add_argument("--side", choices=SIDES, help="with --bipartite, which kind of vertex")
+    labels.add_argument(
+        "--shares", type=share, nargs="+", help="labelled shares (default: 0.1 0.5 0.9)"
+    )
+    labels.add_argument(
+        "--max-labelled",
+        type=count,
+        metavar="N",
+        help=f"use a sample of this many vertices (default: {MOST_LABELLED:,})",
+    )
+    add_settings(evaluate, INPUT + _TRAINING)
 
 
-def _print_scores(rows: list[dict[str, Any]], digits: int) -> None:
-    def text(value: Any) -> str:
-        return f"{value:.{digits}f}" if isinstance(value, float) else str(value)
+def evaluate_command(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Score a STORE on later --test edges or on --labels, or train on --edges and score a hold-out."""
+    arguments.status.claim(
+        arguments.status_file, [arguments.test, arguments.labels, arguments.edges]
+    )
+    if arguments.json:  # spark-submit joins the log to stdout. The warnings are in the JSON too.
+        log.setLevel(logging.ERROR)
+    ways: dict[str, Callable[[argparse.Namespace], LinkEvaluation | LabelEvaluation]]
+    ways = {"--test": _test, "--labels": _labels, "--edges": _hold_out}
+    result = ways[_way(arguments)](arguments)
+    if arguments.json:
+        print(json.dumps(asdict(result), indent=2, allow_nan=False))
+    elif isinstance(result, LinkEvaluation):
+        print_links(result)
+    else:
+        print_labels(result)
+    return asdict(result)
 
-    print_table([{name: text(value) for name, value in row.items()} for row in rows], str.rjust)
 
-
-def evaluate_command(arguments: argparse.Namespace) -> None:
-    """Classify a STORE's vertices by --labels, or train on --edges and predict held-out links."""
-    given = given_settings(arguments)
-    if not (arguments.labels and arguments.store) and not given.get("edges"):
-        raise InputError("Give a STORE and --labels to classify, or --edges to predict links.")
-    if given.get("edges") and (arguments.store or arguments.version):
+def _way(arguments: argparse.Namespace) -> str:
+    """Which of the three was asked for. A flag that it would ignore is an error."""
+    if arguments.test and arguments.labels:
+        raise InputError("Give --test or --labels, not both.")
+    way = "--test" if arguments.test else "--labels" if arguments.labels else "--edges"
+    has_edges = given_settings(arguments).get("edges")
+    if way == "--edges" and has_edges and (arguments.store or arguments.version):
         raise InputError(
             "evaluate --edges trains a new model on part of those edges, so it cannot score a "
-            "stored version. Leave out the STORE, or score it with --labels alone."
+            "stored version. Leave out the STORE, or give later edges as --test."
         )
-    if arguments.store:
-        require_analysis()
-        from line_spark.analysis.labels import evaluate_labels, read_labels
+    if not (has_edges if way == "--edges" else arguments.store):
+        raise InputError("Give a STORE with --test or --labels, or --edges to train and score.")
+    for name in sorted(set().union(*_HEEDED.values()) - set(_HEEDED[way])):
+        if getattr(arguments, name) is not None:
+            raise InputError(f"{flag(name)} has no effect on evaluate {way}. Leave it out.")
+    return way
 
-        embeddings = Embeddings.open(arguments.store, arguments.version)
-        labels = read_labels(embeddings, arguments.labels, arguments.side or "src")
-        _print_scores(evaluate_labels(embeddings, labels, arguments.shares), 2)
-    else:
-        from line_spark.analysis.links import evaluate_links
-        from line_spark.inputs.sources import read_edges
 
-        settings = Settings.parse(given)
-        rows = read_edges(session_for("evaluate", settings.edges, settings.exclude_ids), settings)
-        with tempfile.TemporaryDirectory() as local:
-            scratch = Location.of(settings.work_dir or local)
-            _print_scores(
-                evaluate_links(rows, settings, arguments.hold_out, arguments.top, scratch),
-                4,
-            )
+def _versions(arguments: argparse.Namespace) -> tuple[Embeddings, Embeddings | None]:
+    model = Embeddings.open(arguments.store, arguments.version)
+    if not (arguments.against or arguments.against_store):
+        return model, None
+    return model, Embeddings.open(arguments.against_store or arguments.store, arguments.against)
+
+
+def _test(arguments: argparse.Namespace) -> LinkEvaluation:
+    from line_spark.analysis.links import evaluate_links
+
+    model, against = _versions(arguments)
+    options = {
+        name: value for name, value in given_settings(arguments).items() if name in INPUT and value
+    }
+    tables = arguments.test, options.get("edges", model.version.settings.edges)
+    return evaluate_links(
+        model,
+        arguments.test,
+        k=arguments.top or 10,
+        against=against,
+        test_where=arguments.test_where,
+        leave_out=arguments.leave_out,
+        max_users=arguments.max_users,
+        spark=session_for(f"evaluate {arguments.store}", *tables),
+        **options,
+    )
+
+
+def _labels(arguments: argparse.Namespace) -> LabelEvaluation:
+    model, against = _versions(arguments)
+    return evaluate_labels(
+        model,
+        arguments.labels,
+        shares=arguments.shares or SHARES,
+        against=against,
+        side=arguments.side or "src",
+        max_labelled=arguments.max_labelled or MOST_LABELLED,
+    )
+
+
+def _hold_out(arguments: argparse.Namespace) -> LinkEvaluation:
+    from line_spark.analysis.hold_out import evaluate_hold_out
+    from line_spark.inputs.sources import read_edges
+
+    settings = Settings.parse(given_settings(arguments))
+    rows = read_edges(session_for("evaluate", settings.edges, settings.exclude_ids), settings)
+    return evaluate_hold_out(
+        rows, settings, arguments.hold_out or 0.1, arguments.top or 10, arguments.max_users
+    )

@@ -38,7 +38,7 @@ def read_local(path: str, id_type: str, columns: Sequence[str]) -> pa.Table:
             with filesystem.open_input_file(file) as stream:
                 table = _parse(file, stream.read())
             if table is not None:
-                parts.append(_select(file, table, id_type, columns))
+                parts.append(select_columns(file, table, id_type, columns))
     except (FileNotFoundError, PermissionError, pa.ArrowNotImplementedError) as error:
         raise InputError(f"Cannot read {source}: {type(error).__name__}: {error}") from None
     if not parts:
@@ -46,7 +46,7 @@ def read_local(path: str, id_type: str, columns: Sequence[str]) -> pa.Table:
     return pa.concat_tables(parts)
 
 
-def _select(file: str, table: pa.Table, id_type: str, columns: Sequence[str]) -> pa.Table:
+def select_columns(file: str, table: pa.Table, id_type: str, columns: Sequence[str]) -> pa.Table:
     table = table.rename_columns([name.strip().lower() for name in table.column_names])
     if any(table.column_names.count(name) != 1 for name in ["id", *columns]):
         raise InputError(

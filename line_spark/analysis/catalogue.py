@@ -1,0 +1,114 @@
+"""A version's side of a link evaluation: its candidates, and its scores for the sampled users."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from line_spark.analysis.embeddings import Embeddings
+from line_spark.analysis.link_sample import Arcs, LinkSample, text_keys
+from line_spark.analysis.rank_counts import ItemLists, RankCounts, RankingTask, user_blocks
+from line_spark.analysis.scores import Coverage
+from line_spark.kernels.sparse import squares
+from line_spark.preprocess.ids import vertex_ids
+from line_spark.preprocess.lookup import Lookup
+from line_spark.preprocess.signatures import are_new, chances_to_tell, stored_signatures
+from line_spark.records import concat, take
+from line_spark.store.tables import EMBEDDINGS, as_matrix, row_groups
+
+# Two routines round an inner product differently. Without this allowance, as a share of the
+# product of the lengths, a link could beat all the candidates whose vector equals its own.
+_ROUNDING = 1e-6
+_LEAK_PROBES, _LEAST_EVIDENCE = 2_000, 20
+
+
+class Catalogue:
+    """Candidates are numbered in the order of the version's files."""
+
+    def __init__(self, model: Embeddings, sample: LinkSample, k: int, name: str) -> None:
+        self.model, self.sample, self.k, self.name = model, sample, k, name
+        keys = text_keys(model.vertices["id"], model.sides)
+        self._vertices = pd.Index(keys)
+        self._rows = np.flatnonzero(model.sides == sample.two_sided)
+        self.candidates = pd.Index(keys[self._rows]) if sample.two_sided else self._vertices
+        self._user_rows = self._vertices.get_indexer(sample.users)
+
+    def lists(self, arcs: Arcs) -> ItemLists:
+        """Of the users' arcs, those that end at a candidate."""
+        users = self.sample.users
+        items = self.candidates.get_indexer(arcs.dst)
+        return ItemLists.of(users.get_indexer(arcs.src[items >= 0]), items[items >= 0], len(users))
+
+    @cached_property
+    def task(self) -> RankingTask:
+        users, tested, left_out = self.sample.users, self.sample.tested, self.sample.left_out
+        if not self.sample.two_sided:
+            left_out = concat([left_out, Arcs(users.to_numpy(), users.to_numpy())])
+        open_links = take(tested, np.flatnonzero(~tested.among(left_out)))
+        wanted = np.bincount(users.get_indexer(tested.src))
+        return RankingTask(
+            len(self.candidates), self.lists(open_links), self.lists(left_out), wanted, self.k
+        )
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        known, task = self._user_rows >= 0, self.task
+        items = self.candidates.get_indexer(np.unique(self.sample.tested.dst)) >= 0
+        links = task.tested.lengths[known].sum() / task.wanted.sum()
+        return Coverage(self.name, *map(float, (known.mean(), items.mean(), links)))
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """For each candidate, a score from -1 to 0 that follows its degree."""
+        degrees, levels = np.unique(self.model.column("degree")[self._rows], return_inverse=True)
+        return (levels / len(degrees) - 1).astype(np.float32)
+
+    def rank(self, query: str, target: str) -> RankCounts:
+        """By the inner product of two columns. An unknown user gets the most popular candidates."""
+        task, known = self.task, self._user_rows >= 0
+        queries = self.model.column(query, rows=np.maximum(self._user_rows, 0))
+        counts, users, items = RankCounts.empty(task), task.tested.users, task.tested.items
+        counts.scores[:] = self.popularity[items]
+        by_item = np.flatnonzero(known[users])
+        by_item = by_item[np.argsort(items[by_item])]
+        ascending = items[by_item]
+        # The links' own scores must be known before their rivals are counted, hence two passes.
+        for first, targets in self._batches(target):
+            inside = by_item[slice(*np.searchsorted(ascending, [first, first + len(targets)]))]
+            for pairs in (inside[some] for some in row_groups(len(inside))):
+                left, right = queries[users[pairs]], targets[items[pairs] - first]
+                counts.scores[pairs] = np.einsum("ij,ij->i", left, right)
+                counts.tolerances[pairs] = _ROUNDING * np.sqrt(squares(left) * squares(right))
+        for first, targets in self._batches(target):
+            for some in user_blocks(task.users, len(targets)):
+                block = queries[some] @ targets.T
+                block[~known[some]] = self.popularity[first : first + len(targets)]
+                counts.add(task, block, some.start, first)
+        return counts
+
+    def _batches(self, column: str) -> Iterator[tuple[int, np.ndarray]]:
+        """The number of each batch's first candidate, and its vectors."""
+        version, first = self.model.version, 0
+        for part in range(version.parts):
+            for batch in version.batches(EMBEDDINGS, part, [*version.id_columns[1:], column]):
+                if self.sample.two_sided:
+                    batch = batch.filter(pc.field("side") == "dst")
+                if len(batch):
+                    yield first, as_matrix(batch[column])
+                    first += len(batch)
+
+    def share_trained_on(self, links: Arcs) -> float:
+        """Estimated from the version's Bloom filters, so it needs no table. 0 if they cannot tell."""
+        ends = np.stack([self._vertices.get_indexer(end) for end in (links.src, links.dst)])
+        ends = ends[:, (ends >= 0).all(axis=0)]  # in the order of a hash, so the first are a sample
+        known_share = ends.shape[1] / max(1, len(links))
+        rows, places = np.unique(ends[:, :_LEAK_PROBES].ravel(), return_inverse=True)
+        vertices = vertex_ids(self.model.vertices["id"].take(rows), self.model.sides[rows])
+        filters = stored_signatures(Lookup(self.model.version, vertices)).filter
+        one, other = places.reshape(2, -1)
+        expected = chances_to_tell(filters, one, other).sum()
+        if expected < _LEAST_EVIDENCE:
+            return 0.0
+        return known_share * (1 - are_new(filters, vertices.keys, one, other).sum() / expected)

@@ -1,0 +1,104 @@
+"""Link prediction, on edges that are held out before training."""
+
+import tempfile
+import uuid
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from line_spark.analysis.embeddings import Embeddings
+from line_spark.analysis.link_sample import sample_links
+from line_spark.analysis.link_scores import Scorer, score_links
+from line_spark.analysis.links import default_users, require_limits
+from line_spark.analysis.scores import LinkEvaluation
+from line_spark.config import Settings
+from line_spark.errors import InputError
+from line_spark.fs import Location
+from line_spark.inputs.columns import quoted, reading, require
+from line_spark.pipeline import train
+from line_spark.preprocess.validate import clean_arcs, standard_ends
+
+MOST_VERTICES = 5_000_000
+
+
+def evaluate_hold_out(
+    rows: DataFrame,
+    settings: Settings,
+    share: float = 0.1,
+    k: int = 10,
+    max_users: int | None = None,
+) -> LinkEvaluation:
+    """Train on the rest into a throwaway store, and rank the held-out edges."""
+    require_limits(k, max_users)
+    with reading(settings.edges or "the edges"):
+        past, future = _split(rows, settings, share)
+        settings = replace(
+            settings,
+            where=None,
+            time_col=None,
+            link_vectors=True,
+            gate="off",
+            output_table=None,
+            no_publish=False,
+        )
+        _require_few_vertices(past, settings)
+    with tempfile.TemporaryDirectory() as local:
+        store = Location.of(settings.work_dir or local) / f"evaluate-{uuid.uuid4().hex}"
+        try:
+            version = train(rows.sparkSession, replace(settings, output=store.address), past)
+            earlier = clean_arcs(past, settings)
+            tested = _new_links(
+                clean_arcs(future, replace(settings, min_degree=1)), earlier, settings
+            )
+            users = max_users or default_users(version)
+            sample = sample_links(tested, earlier, None, settings.bipartite, users)
+            scorers = [Scorer.of(model := Embeddings(version), "query . target")]
+            if not settings.bipartite:
+                scorers.append(Scorer("cosine of vector", model, "vector", "vector"))
+            return score_links(scorers, sample, k)
+        finally:
+            store.delete()
+
+
+def _split(rows: DataFrame, settings: Settings, share: float) -> tuple[DataFrame, DataFrame]:
+    rows = rows.where(settings.where) if settings.where else rows
+    source, target = standard_ends(rows, settings)
+    if settings.time_col:
+        text = f"cast({quoted(require(rows, settings.time_col, '--time-col'))} as string)"
+        time = F.expr(
+            f"coalesce(try_cast({text} as double), double(try_cast({text} as timestamp)))"
+        )
+        held = time > rows.agg(F.percentile_approx(time, 1 - share, 100_000)).collect()[0][0]
+    else:  # by pair, so that a repeated or reversed row cannot leak
+        ends = (
+            (source, target)
+            if settings.directed or settings.bipartite
+            else (F.least(source, target), F.greatest(source, target))
+        )
+        held = F.pmod(F.xxhash64(*ends, F.lit(settings.seed)), F.lit(10**6)) < share * 10**6
+    held = F.coalesce(held, F.lit(False))
+    return rows.where(~held), rows.where(held)
+
+
+def _new_links(held: DataFrame, earlier: DataFrame, settings: Settings) -> DataFrame:
+    """The split is ours, so the links that it has made impossible to rank are not held against anyone."""
+    held = held.join(earlier, ["src", "dst"], "anti")
+    for end in ("src", "dst"):
+        trained = F.col(end) if settings.bipartite else F.explode(F.array("src", "dst"))
+        held = held.join(earlier.select(trained.alias(end)), end, "semi")
+    if held.isEmpty():
+        raise InputError(
+            "No held-out edge is new and joins two trained vertices. Raise --hold-out."
+        )
+    return held
+
+
+def _require_few_vertices(rows: DataFrame, settings: Settings) -> None:
+    ends = F.posexplode(F.array(*standard_ends(rows, settings))).alias("side", "id")
+    vertex = ["side", "id"] if settings.bipartite else ["id"]
+    if (count := rows.select(ends).select(vertex).dropna().distinct().count()) > MOST_VERTICES:
+        raise InputError(
+            f"Link evaluation takes up to {MOST_VERTICES:,} vertices, and this graph has "
+            f"{count:,}. Sample it with --where."
+        )
