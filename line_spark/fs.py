@@ -211,12 +211,15 @@ class Location:
         try:
             with draft.writer() as stream:
                 yield stream
-            draft._rename_to(self)
+            draft.move_to(self)
         except BaseException:
             draft.delete()
             raise
 
-    def _rename_to(self, other: "Location") -> None:
+    def move_to(self, other: "Location") -> None:
+        """Rename this file, within one file system."""
+        if self._has_folders:
+            self.filesystem.create_dir(other.parent.path)
         if self.is_local:  # so that after a power cut, LATEST names no files that were lost
             _flush_to_disk(self.path)
             self.filesystem.move(self.path, other.path)

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import traceback
 import uuid
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from datetime import date
 from functools import cached_property
@@ -26,16 +27,26 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from line_spark.analysis.embeddings import Embeddings, Similar
+from line_spark.analysis.neighbours import Neighbours
+from line_spark.analysis.recommend import Recommend
+from line_spark.analysis.serving import Job, publish
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.fs import Location, is_denied
 from line_spark.infer.job import infer
 from line_spark.inputs.columns import column, find, require
-from line_spark.inputs.like_version import for_new_edges
+from line_spark.inputs.id_types import with_typed_ids
+from line_spark.inputs.like_version import for_existing_links, for_new_edges
 from line_spark.pipeline import train
+from line_spark.preprocess.validate import clean_arcs
+from line_spark.search.job import RECALL, Goal
+from line_spark.search.questions import next_links
+from line_spark.search.selection import id_list
+from line_spark.search.sources import Sources
 from line_spark.spark.resources import resources_of
 from line_spark.store import blocklist, publishing
 from line_spark.store.catalog import Store
+from line_spark.store.output_folder import OutputFolder
 from line_spark.store.tables import EMBEDDINGS, SIDES
 from line_spark.store.version import Version
 
@@ -165,6 +176,44 @@ class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable
             edges,
         )
         return edges.sparkSession.read.parquet(output.spark_path)
+
+    def recommend(
+        self,
+        leave_out: DataFrame,
+        k: int = 10,
+        *,
+        ids: Iterable[Any] | None = None,
+        candidates: Iterable[Any] | None = None,
+        inferred: str | None = None,
+        recall: float = RECALL,
+    ) -> DataFrame:
+        """As `Embeddings.recommend`, on the executors. `leave_out` has the id columns of training."""
+        version = self.trained
+        sources = Sources.of(version, inferred, next_links(version).columns)
+        settings = for_existing_links(version, {"edges": "the DataFrame"})
+        arcs = clean_arcs(with_typed_ids(leave_out, settings), settings)
+        lists = id_list(version, ids), id_list(version, candidates)
+        job = Recommend(sources, Goal(k, recall), lambda _: arcs, *lists)
+        return self._searched(leave_out.sparkSession, "recommend", job)
+
+    def neighbours(
+        self,
+        k: int = 10,
+        *,
+        ids: Iterable[Any] | None = None,
+        side: str | None = None,
+        inferred: str | None = None,
+        recall: float = RECALL,
+    ) -> DataFrame:
+        """As `Embeddings.neighbours`, on the executors."""
+        sources = Sources.of(self.trained, inferred)
+        job = Neighbours(sources, Goal(k, recall), id_list(self.trained, ids), side)
+        return self._searched(SparkSession.active(), "neighbours", job)
+
+    def _searched(self, spark: SparkSession, command: str, job: Job) -> DataFrame:
+        output = self._scratch()
+        publish(job, self.trained, OutputFolder(output, command), spark)
+        return spark.read.parquet(output.spark_path)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         """Add `outputCol` for `inputCol` (by default a column `id`), or else `<column>_vector` for

@@ -23,3 +23,11 @@ CACHED_ROWS = 2**18
 
 # A parameter block is worth a task of its own once its rows take about this much in 8 bits.
 BLOCK_BYTES = 96 * 2**20
+
+# A search of up to this many pairs of asker and candidate is exact: a minute or two of one core.
+# So is one with no more askers or candidates than INDEXED_VERTICES, which cannot repay an index.
+EXACT_PAIRS = 2 * 10**10
+INDEXED_VERTICES = 2**14
+
+# A search task holds one shard of the index at a time, of about this size.
+INDEX_SHARD_BYTES = 2**27

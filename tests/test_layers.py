@@ -12,7 +12,7 @@ LAYERS = [
     "preprocess",
     "train",
     "postprocess",
-    "pipeline infer",
+    "pipeline infer search",
     "analysis",
     "ml cli demo __init__",
 ]

@@ -11,7 +11,6 @@ from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.tuning import CrossValidator
 
 from line_spark import LINE, Embeddings, LINEModel
-from line_spark.analysis import recommend
 from line_spark.analysis.labels import read_labels
 from line_spark.demo import planted
 from line_spark.errors import InputError
@@ -42,7 +41,7 @@ def test_similar_is_the_true_top_k_and_needs_no_spark(cli, clubs):
     )
 
 
-def test_recommend_matches_brute_force(cli, clubs, tmp_path, monkeypatch):
+def test_recommend_matches_brute_force(cli, clubs, tmp_path):
     cli("recommend", clubs / "store", "-k", 3, "--output", tmp_path / "out")
     model, edges = Embeddings.open(clubs / "store"), pd.read_parquet(clubs / "edges.parquet")
     scores = model.column("query") @ model.column("target").T
@@ -55,8 +54,6 @@ def test_recommend_matches_brute_force(cli, clubs, tmp_path, monkeypatch):
     np.testing.assert_allclose(found.score, -np.sort(-scores)[rows, found["rank"] - 1], atol=1e-4)
     np.testing.assert_allclose(found.score, scores[rows, model.rows(found.recommended)], atol=1e-4)
     assert cli("recommend", clubs / "store", "--id", "jazz-3", "-k", 2).count("jazz-3\t") == 2
-    monkeypatch.setattr(recommend, "MOST_PAIRS", 1000)
-    assert "FAISS" in cli("recommend", clubs / "store", "--output", tmp_path / "more", expect=2)
 
 
 @pytest.mark.parametrize(("name", "binary"), [("v", False), ("v", True), ("v.txt.gz", False)])

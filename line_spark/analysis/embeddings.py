@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from line_spark.analysis.searches import Path, Searches
 from line_spark.errors import InputError, UnknownIdError
 from line_spark.records import take
 from line_spark.store.catalog import Store
@@ -28,7 +29,11 @@ class Similar(NamedTuple):
     cosine: float
 
 
-class Embeddings:
+def _on_both_sides(id_: Any) -> InputError:
+    return InputError(f"{id_!r} is an id on both sides. Say which with --side src or --side dst.")
+
+
+class Embeddings(Searches):
     """`ids`, and `vectors` with a row for each. Nothing is read until it is used."""
 
     def __init__(self, version: Version) -> None:
@@ -123,16 +128,21 @@ class Embeddings:
         if not len(rows):
             raise UnknownIdError(f"The version '{self.version.name}' has no vertex {id_!r}.")
         if len(rows) > 1:
-            raise InputError(
-                f"{id_!r} is an id on both sides. Say which with --side src or --side dst."
-            )
+            raise _on_both_sides(id_)
         return int(rows[0])
 
-    def similar(self, id_: Any, k: int = 10, side: str | None = None) -> list[Similar]:
+    def similar(
+        self, id_: Any, k: int = 10, side: str | None = None, inferred: Path | None = None
+    ) -> list[Similar]:
         """The k nearest vertices of the same side, by cosine.
 
-        It streams the files, unless `vectors` has been loaded.
+        It streams the files, unless `vectors` has been loaded. `inferred` is an output of `infer`.
         """
+        if inferred is not None:
+            found = self.neighbours([id_], k, side=side, inferred=inferred)
+            if "side" in found.column_names and len(found["side"].unique()) > 1:
+                raise _on_both_sides(id_)
+            return [*map(Similar, found["neighbour"].to_pylist(), found["cosine"].to_pylist())]
         row = self._find(id_, side)
         loaded = vars(self).get("vectors")
         wanted = self.column("vector", rows=np.array([row]))[0] if loaded is None else loaded[row]

@@ -1,118 +1,135 @@
-"""The best new links for each vertex, by query . target: an exact search on the executors."""
+"""The best new links for each vertex, by query . target, and the most popular ones for strangers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from line_spark.analysis.ranking import scored_blocks, top
-from line_spark.config import Settings
+from line_spark.array_files import store
 from line_spark.errors import InputError
-from line_spark.preprocess.ids import vertex_ids
-from line_spark.preprocess.lookup import Lookup
-from line_spark.preprocess.validate import clean_arcs
-from line_spark.store.tables import ARROW_IDS, EMBEDDINGS, as_matrix
-from line_spark.store.version import Version
+from line_spark.fs import Location
+from line_spark.log import log
+from line_spark.records import concat, take
+from line_spark.search.job import Goal, Sink, run_batches, search
+from line_spark.search.links import with_links
+from line_spark.search.questions import Question, next_links
+from line_spark.search.runner import Runner
+from line_spark.search.scan import Block
+from line_spark.search.selection import Selection, select, selection_of, slices
+from line_spark.search.sources import Sources, wide
 
-MOST_PAIRS = 10**12
-_QUERIES_A_TASK = 16_384
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+# The links to leave out, given the askers' ids if they are listed. It may give others too.
+ExistingLinks = Callable[[pa.Array | None], "pa.Table | DataFrame"]
 
 
-def recommend(
-    version: Version, edges: DataFrame, settings: Settings, k: int, ids: DataFrame | None
-) -> DataFrame:
-    """id, rank, recommended and score, leaving out the links in `edges`.
+@dataclass(frozen=True)
+class Recommended:
+    """For the summary and the status file."""
 
-    With --bipartite, sources are recommended targets.
-    """
-    if not version.settings.links:
-        raise InputError(
-            "This version has no link vectors. Train with --link-vectors or --bipartite."
-        )
-    spark, two_sided, id_type = (
-        edges.sparkSession,
-        version.settings.bipartite,
-        version.manifest.id_type,
-    )
-    vertices = spark.read.parquet((version.folder / EMBEDDINGS).spark_path)
-    queries = vertices.where("side = 'src'") if two_sided else vertices
-    if ids is not None:
-        wanted = ids.select(F.col("id").alias("wanted")).distinct()
-        same = F.col("id").cast("string") == F.col("wanted")
-        if unknown := wanted.join(queries, same, "anti").limit(3).collect():
-            raise InputError(
-                f"The version has no vertex {', '.join(repr(row.wanted) for row in unknown)}."
+    k: int
+    users: int
+    unknown_users: int  # of those
+    candidates: int
+    rows: int
+    exact: bool
+    recall: float
+
+
+@dataclass(frozen=True)
+class Recommend:
+    """Writes id, rank, recommended, score and popular. The lists are as `read_ids` gives them."""
+
+    sources: Sources
+    goal: Goal
+    existing: ExistingLinks
+    ids: pa.Table | None = None
+    allowed: pa.Table | None = None
+
+    def __call__(self, runner: Runner, folder: Location) -> Recommended:
+        sources, question = self.sources, next_links(self.sources.version)
+        arcs = self.existing(None if self.ids is None else wide(self.ids["id"]))
+        candidates = select(runner, sources, question.candidates, self.allowed)
+        if not len(candidates):
+            raise InputError("None of the candidates is a vertex that can be recommended.")
+        if len(candidates.unknown):
+            log.warning(f"{len(candidates.unknown):,} of the candidates have no vector.")
+        askers = select(runner, sources, question.askers, self.ids)
+        unknown = askers.unknown
+        strangers = selection_of(runner.folder, None, "", np.arange(len(unknown)), unknown)
+        *known, strangers = with_links(runner, [*askers.parts, strangers], arcs, sources.id_type)
+        id_type = _holding(unknown, sources.id_type)
+        sink = Sink(folder, sources.version, partial(_present, id_type, False))
+        searched = search(runner, question, known, candidates.parts, self.goal, sink)
+        rows = searched.rows
+        if len(unknown):
+            log.warning(
+                f"{len(unknown):,} of the ids, such as {unknown[0].as_py()!r}, have no vector, "
+                "and get the most popular candidates."
             )
-        queries = queries.join(wanted, same, "semi")
-    asked = queries.count()
-    targets = version.manifest.vertices - (
-        vertices.where("side = 'src'").count() if two_sided else 0
-    )
-    if asked * targets > MOST_PAIRS:
-        raise InputError(
-            f"{asked:,} vertices times {targets:,} targets is more than the {MOST_PAIRS:.0e} pairs that an "
-            "exact search takes. Pass fewer with --ids, or serve the link vectors from an index such as FAISS."
+            trained = candidates.parts[: sources.version.parts]
+            sink = replace(sink, present=partial(_present, id_type, True))
+            rows += _most_popular(runner, question, strangers, trained, self.goal.k, sink)
+        sink.finish(id_type)
+        return Recommended(
+            k=self.goal.k,
+            users=len(askers) + len(unknown),
+            unknown_users=len(unknown),
+            candidates=len(candidates),
+            rows=rows,
+            exact=searched.exact,
+            recall=searched.recall,
         )
-    pairs = clean_arcs(edges, settings)
-    queries = queries.select("id", F.col("id").cast("string").alias("src"))
-    linked = (
-        pairs.join(queries.select("src"), "src", "semi")
-        .groupBy("src")
-        .agg(F.collect_set("dst").alias("linked"))
-    )
-    none = F.array().cast("array<string>")
-    own = none if two_sided else F.array("src")
-    work = queries.join(linked, "src", "left").select(
-        "id", F.concat(F.coalesce("linked", none), own).alias("masked")
-    )
-
-    def search(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        if held := list(batches):
-            yield from _search(version, pa.Table.from_batches(held), k).to_batches()
-
-    tasks = max(-(-asked // _QUERIES_A_TASK), min(8, -(-asked * targets // 10**8)), 1)
-    return work.repartition(tasks).mapInArrow(
-        search, f"id {id_type}, rank int, recommended {id_type}, score float"
-    )
 
 
-def _search(version: Version, work: pa.Table, k: int) -> pa.Table:
-    """Streams the targets, keeping each query's best so far."""
-    # Spark decodes Parquet's lists slowly, so the vectors are read here.
-    queries = Lookup(version, vertex_ids(work["id"], 0)).column(EMBEDDINGS, "query")
-    masked = work["masked"].combine_chunks()
-    askers, masked_ids = pc.list_parent_indices(masked).to_numpy(), masked.flatten()
-    best, scores = (
-        np.zeros((len(queries), k), np.int64),
-        np.full((len(queries), k), -np.inf, np.float32),
+def _most_popular(
+    runner: Runner,
+    question: Question,
+    strangers: Selection,
+    candidates: list[Selection],
+    k: int,
+    sink: Sink,
+) -> int:
+    """The same search, with degrees for scores, among as few candidates as are sure to be enough."""
+    candidates = [replace(part, column="degree") for part in candidates if len(part)]
+    if not candidates:
+        return 0
+    linked = strangers.links.read().askers if strangers.links else np.empty(0, int)
+    enough = k + int(np.bincount(linked, minlength=1).max())
+    tops = runner.map("find the most popular", len(candidates), _top_of, candidates, enough)
+    top = _top(concat(tops), enough)
+    blocks, count = [store(runner.folder, "popular", 0, top)], len(top.ids)
+    return run_batches(runner, question, [strangers], blocks, count, min(k, count), sink)[0]
+
+
+def _top_of(number: int, candidates: list[Selection], count: int) -> Block:
+    return _top(concat([piece.read() for piece in slices([candidates[number]])]), count)
+
+
+def _top(block: Block, count: int) -> Block:
+    return take(block, np.argsort(-block.vectors[:, 0], kind="stable")[:count])
+
+
+def _holding(ids: pa.Array, id_type: pa.DataType) -> pa.DataType:
+    """The version's type of id, unless an unknown id is too large for it."""
+    try:
+        return ids.cast(id_type).type
+    except pa.ArrowInvalid:
+        return ids.type
+
+
+def _present(id_type: pa.DataType, popular: bool, found: pa.Table) -> pa.Table:
+    return pa.table(
+        {
+            "id": found["id"].cast(id_type),
+            "rank": found["rank"],
+            "recommended": found["found"].cast(id_type),
+            "score": pa.nulls(len(found), pa.float32()) if popular else found["score"],
+            "popular": pa.repeat(popular, len(found)),
+        }
     )
-    seen, offset = [], 0
-    for part in range(version.parts):
-        for batch in version.batches(EMBEDDINGS, part, [*version.id_columns, "target"]):
-            if not len(
-                batch := batch.filter(pc.field("side") == "dst")
-                if version.settings.bipartite
-                else batch
-            ):
-                continue
-            places = (
-                pc.index_in(masked_ids, batch["id"].cast(masked_ids.type)).fill_null(-1).to_numpy()
-            )
-            mask = askers[places >= 0], places[places >= 0]
-            for first, block in scored_blocks(queries, as_matrix(batch["target"]), mask):
-                mine, found = slice(first, first + len(block)), top(block, k)
-                pooled = np.hstack([scores[mine], np.take_along_axis(block, found, 1)])
-                kept = top(pooled, k)
-                best[mine] = np.take_along_axis(np.hstack([best[mine], found + offset]), kept, 1)
-                scores[mine] = np.take_along_axis(pooled, kept, 1)
-            seen += batch["id"].chunks
-            offset += len(batch)
-    asker, rank = np.nonzero(np.isfinite(scores))
-    recommended = pa.chunked_array(seen, ARROW_IDS[version.manifest.id_type]).take(
-        best[asker, rank]
-    )
-    columns = {"id": work["id"].take(asker), "rank": (rank + 1).astype(np.int32)}
-    return pa.table(columns | {"recommended": recommended, "score": scores[asker, rank]})

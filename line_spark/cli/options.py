@@ -11,6 +11,7 @@ import tomli
 from line_spark.config import Settings, flag, real, switch, whole
 from line_spark.errors import InputError
 from line_spark.fs import Location
+from line_spark.search.job import RECALL
 
 OPTIONS = {option.name: option for option in fields(Settings)}
 INPUT = [name for name, option in OPTIONS.items() if option.metadata["group"] == "Input"]
@@ -49,6 +50,25 @@ class Once(argparse.Action):
 def add_overwrite(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--overwrite", action="store_true", help="replace what is there, if not an input or a store"
+    )
+
+
+def add_inferred(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--inferred",
+        action=Once,
+        metavar="DIR",
+        help="an output of infer, whose vertices take part",
+    )
+
+
+def add_recall(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--recall",
+        type=float,
+        default=RECALL,
+        metavar="X",
+        help=f"the share of the true best that an index must find; 1 is exact (default: {RECALL})",
     )
 
 

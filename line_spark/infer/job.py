@@ -1,20 +1,19 @@
 """The inference job: vectors for the unseen vertices of an edge table."""
 
-import contextlib
-import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.fs import Location, map_files
+from line_spark.fs import Location
 from line_spark.infer.fold_in import FrozenModel
 from line_spark.infer.passes import PartitionState, fit_next, look_up
 from line_spark.inputs.columns import reading
-from line_spark.inputs.sources import edge_table
+from line_spark.inputs.sources import absolute_address, edge_table
 from line_spark.log import log
+from line_spark.postprocess.manifest import public_settings
 from line_spark.postprocess.write import id_columns
 from line_spark.preprocess import exclusions
 from line_spark.preprocess.graph import Graph
@@ -24,17 +23,9 @@ from line_spark.spark.storage import require_shared
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store import blocklist
 from line_spark.store.catalog import Store
-from line_spark.store.lease import GRAPH, RUNS, WORK, running
-from line_spark.store.outputs import require_folder_writable
-from line_spark.store.prune import clear_abandoned
+from line_spark.store.output_folder import UNREACHED, OutputFolder
 from line_spark.store.tables import as_lists, part_name, write_table
 from line_spark.store.version import Version
-
-UNREACHED, SUMMARY = "_unreached", "_summary.json"
-_OWN_FILE = re.compile(
-    rf"(({UNREACHED}/)?\.?part-\d{{5}}\.parquet|\.?{SUMMARY})(\.[0-9a-f]{{32}})?"
-)
-_WORK_FILE = re.compile(rf"({RUNS}|{WORK})/.*|\.+probe-.*")
 
 
 @dataclass(frozen=True)
@@ -54,26 +45,20 @@ def infer(
 ) -> Inferred:
     """Write the vectors to `settings.output`."""
     output = Location.of(settings.output or "")
-    require_folder_writable(output, _is_ours, [settings.edges, settings.exclude_ids], overwrite)
+    folder = OutputFolder(output, "infer")
+    folder.require_writable([settings.edges, settings.exclude_ids], overwrite)
     if damage := version.damage():
         raise InputError(f"Cannot infer from the version '{version.name}': {damage}.")
-    with (
-        running(Store(output), settings.work_dir) as run,
-        task_runner(spark, run.folder / GRAPH) as tasks,
-    ):
-        with run.lock():
-            clear_abandoned(run, [run.work_root])
-        require_shared(tasks, [run.folder, output])
-        graph, id_type = _read_graph(tasks, version, settings, edges)
+    with folder.staging(settings.work_dir) as staging, task_runner(spark, staging.work) as tasks:
+        staged = staging.folder
+        require_shared(tasks, [staging.work, staged])
+        graph, id_type, address = _read_graph(tasks, version, settings, edges)
         states, summary = _fit_all(tasks, graph, version)
-        (output / SUMMARY).write_json({"complete": False})
-        map_files(
-            Location.delete, [output / name for name in _file_names(output) if name != SUMMARY]
-        )
-        tasks.map("write the vectors", graph.partitions, _write, graph, states, output, id_type)
-    (output / SUMMARY).write_json(
-        {"complete": True, "space_id": version.manifest.space_id, **asdict(summary)}
-    )
+        tasks.map("write the vectors", graph.partitions, _write, graph, states, staged, id_type)
+        # `recommend` reads the same rows again, to leave out the new vertices' links.
+        read = public_settings(replace(settings, edges=address))
+        read = {name: read[name] for name in [*settings.group("Input"), "as_of"]}
+        staging.publish(version, asdict(summary) | {"settings": read})
     log.info(f"Inferred {summary.inferred:,} vectors into {output}.")
     if summary.unreached:
         log.info(
@@ -85,9 +70,11 @@ def infer(
 
 def _read_graph(
     tasks: TaskRunner, version: Version, settings: Settings, edges: DataFrame | None
-) -> tuple[Graph, str]:
+) -> tuple[Graph, str, str | None]:
+    """Also returns the type of its ids, and the table's address."""
     with tasks.progress.job("open the table"), reading(settings.edges or "the edges"):
         rows = edge_table(tasks.spark, settings, edges, None).rows
+        address = absolute_address(settings.edges, rows) if edges is None else None
         listed = exclusions.given_list(rows, settings)
     excluded = blocklist.union(listed, exclusions.excluded_from(version, settings))
     blocked = exclusions.with_forgotten(Store.holding(version), excluded)
@@ -96,7 +83,7 @@ def _read_graph(
         raise InputError(
             f"The model's ids are {version.manifest.id_type}, but these are {stats.id_type}."
         )
-    return graph, stats.id_type
+    return graph, stats.id_type, address
 
 
 def _fit_all(
@@ -126,19 +113,3 @@ def _write(
     vectors = as_lists(state.rows.read().vector[inferred])
     write_table(output / name, ids.filter(inferred).append_column("vector", vectors))
     write_table(output / UNREACHED / name, ids.filter(~has_vector))
-
-
-def _is_ours(output: Location) -> bool:
-    """Whether the folder holds an earlier inference and nothing else."""
-    names = _file_names(output)
-    if not all(map(_OWN_FILE.fullmatch, names)):
-        return False
-    with contextlib.suppress(FileNotFoundError, ValueError):
-        summary = (output / SUMMARY).read_json()
-        return summary == {"complete": False} or {"complete", "inferred"} <= set(summary)
-    return all(name.startswith(".") for name in names)
-
-
-def _file_names(output: Location) -> list[str]:
-    names = (str(file).removeprefix(f"{output}/") for file in output.files())
-    return [name for name in names if not _WORK_FILE.fullmatch(name)]

@@ -2,6 +2,7 @@
 
 from line_spark.errors import InputError
 
+TABLE = "table:"  # before the name of a table in the catalog
 LAKES = DELTA, ICEBERG = "delta", "iceberg"  # those that have snapshots, and can be written
 # Spark's name for the format, and a glob for what the table's root holds.
 MARKERS = {DELTA: "_delta_log", "hudi": ".hoodie", ICEBERG: "metadata/*.metadata.json*"}

@@ -6,7 +6,7 @@ from typing import Any
 
 from line_spark.config import Settings, flag
 from line_spark.errors import InputError
-from line_spark.inputs.sources import TABLE
+from line_spark.inputs.lakes import TABLE
 from line_spark.store.manifest import is_hashed
 from line_spark.store.version import Version
 
@@ -26,18 +26,36 @@ def for_existing_links(version: Version, given: Mapping[str, Any]) -> Settings:
     if given.get("edges"):
         weighed = any(given.get(name) for name in _WEIGHT)
         return _inheriting(version, {"weight_expr": None if weighed else "1", **given}, _COLUMNS)
-    address = version.settings.edges or ""
-    if not (os.path.isabs(address) or address.startswith(TABLE) or ":/" in address):
-        was = f"the relative path {address}" if address else "a DataFrame"
-        raise InputError(f"The version was trained on {was}. Give --edges, to say where that is.")
+    _require_address(version.settings.edges, "The version was trained on")
     names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION]
     return _inheriting(version, {**given, "as_of": version.manifest.as_of}, names)
 
 
-def _inheriting(version: Version, given: Mapping[str, Any], names: Collection[str]) -> Settings:
+def for_inferred_links(
+    version: Version, stored: Mapping[str, Any], given: Mapping[str, Any]
+) -> Settings:
+    """The rows that `infer` read, by its stored settings. What is given fills only their gaps."""
+    _require_address(stored.get("edges"), "The new vertices were inferred from")
+    gaps = {name: given.get(name) for name, value in stored.items() if is_hashed(value)}
+    names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION, "as_of"]
+    return _inheriting(version, gaps, names, stored)
+
+
+def _require_address(address: str | None, subject: str) -> None:
+    if not (address and (os.path.isabs(address) or address.startswith(TABLE) or ":/" in address)):
+        was = f"the relative path {address}" if address else "a DataFrame"
+        raise InputError(f"{subject} {was}. Give --edges, to say where that is.")
+
+
+def _inheriting(
+    version: Version,
+    given: Mapping[str, Any],
+    names: Collection[str],
+    stored: Mapping[str, Any] | None = None,
+) -> Settings:
     given = {name: value for name, value in given.items() if value is not None}
     replaced = {*given, *_WEIGHT} if given.keys() & _WEIGHT else set(given)
-    stored = version.manifest.settings
+    stored = stored or version.manifest.settings
     inherited = {name: stored[name] for name in names if name in stored and name not in replaced}
     for name, value in inherited.items():
         if is_hashed(value):

@@ -15,6 +15,7 @@ from line_spark.inputs.edge_layout import edge_layout
 from line_spark.inputs.files import Files
 from line_spark.inputs.id_types import text_with_typed_ids, with_typed_ids
 from line_spark.inputs.ids import parse_ids
+from line_spark.inputs.lakes import TABLE
 from line_spark.inputs.layout import id_table_layout
 from line_spark.inputs.parquet import read_parquet, require_in_every_file
 from line_spark.inputs.snapshots import Table, by_name, by_path
@@ -24,7 +25,6 @@ from line_spark.log import log
 from line_spark.spark.tasks import map_partitions
 from line_spark.store.manifest import Snapshot
 
-TABLE = "table:"
 MOST_IDS = 10_000_000
 _TEXT_FORMATS = ("text", "csv")
 _ID_TYPES = (

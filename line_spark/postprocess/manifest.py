@@ -88,7 +88,7 @@ def describe_version(
             orders={order: _figures(order, each, parent) for order, each in orders.items()},
         ),
         regions=regions,
-        settings=_public_settings(output.settings),
+        settings=public_settings(output.settings),
     )
 
 
@@ -119,7 +119,7 @@ def _figures(order: int, embedding: OrderEmbedding, parent: Version | None) -> O
     )
 
 
-def _public_settings(settings: Settings) -> dict[str, Any]:
+def public_settings(settings: Settings) -> dict[str, Any]:
     """Without secrets, and with only the hash of any SQL that may name an id."""
     id_column = rf"(?i)(?<!\w)({re.escape(settings.src_col)}|{re.escape(settings.dst_col)})(?!\w)"
     public = asdict(replace(settings, work_dir=None))

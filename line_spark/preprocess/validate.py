@@ -11,10 +11,10 @@ from line_spark.errors import InputError
 from line_spark.inputs.columns import column, find, quoted, require
 from line_spark.inputs.sources import spark_frame
 from line_spark.inputs.times import decay, selected, time_of
+from line_spark.inputs.weights import HEAVIEST, LIGHTEST
 from line_spark.store import blocklist
 
 _INTEGERS = ["tinyint", "smallint", "int", "bigint"]
-LIGHTEST, HEAVIEST = 1e-30, 1e30
 
 
 class DropReason(enum.IntEnum):

@@ -1,7 +1,7 @@
 """The Parquet files of a version, and how arrays are held in their columns."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,14 @@ def appending(file: Location, run: str | None = None) -> Iterator[Callable[[pa.T
 def write_table(file: Location, rows: pa.Table, run: str | None = None) -> None:
     with appending(file, run) as append:
         append(rows)
+
+
+def take_rows(file: pq.ParquetFile, rows: np.ndarray, columns: Sequence[str]) -> pa.Table:
+    """Some rows of a file, reading only the row groups that hold them."""
+    groups, places = np.unique(rows // GROUP_ROWS, return_inverse=True)
+    found = file.read_row_groups(groups.tolist(), columns)
+    places = places * GROUP_ROWS + rows % GROUP_ROWS
+    return found if np.array_equal(places, np.arange(len(found))) else found.take(places)
 
 
 def run_of(file: pq.ParquetFile) -> str | None:

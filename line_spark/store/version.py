@@ -16,7 +16,7 @@ from line_spark.errors import InputError, LineError
 from line_spark.fs import Location, map_files
 from line_spark.records import from_json
 from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
-from line_spark.store.tables import EMBEDDINGS, GROUP_ROWS, MODEL, as_matrix, part_name, run_of
+from line_spark.store.tables import EMBEDDINGS, MODEL, as_matrix, part_name, run_of, take_rows
 
 MANIFEST, SPACE, EXCLUDED = "manifest.json", "space.json", "excluded.arrow"
 # A version's own files, and the drafts of them that a killed writer leaves.
@@ -112,12 +112,8 @@ class Version:
                 yield file.read_row_group(group, columns)
 
     def take(self, table: str, part: int, rows: np.ndarray, columns: Sequence[str]) -> pa.Table:
-        """Some rows of a file, reading only the row groups that hold them."""
-        groups, places = np.unique(rows // GROUP_ROWS, return_inverse=True)
         with self._open(table, part) as file:
-            found = file.read_row_groups(groups.tolist(), columns)
-        places = places * GROUP_ROWS + rows % GROUP_ROWS
-        return found if np.array_equal(places, np.arange(len(found))) else found.take(places)
+            return take_rows(file, rows, columns)
 
     def matrix(self, column: pa.ChunkedArray, dtype: Any = None) -> np.ndarray:
         """A column that was read. One of bytes holds raw rows, unless its `dtype` is given."""

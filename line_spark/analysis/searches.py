@@ -1,0 +1,87 @@
+"""The calls of `Embeddings` that search many vertices. They run in this process, without Spark."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from line_spark.analysis.existing_links import given_links, link_tables, plain_links
+from line_spark.analysis.faiss_index import ExportIndex
+from line_spark.analysis.neighbours import Neighbours
+from line_spark.analysis.recommend import Recommend
+from line_spark.analysis.serving import collect, publish
+from line_spark.errors import InputError
+from line_spark.fs import Location
+from line_spark.search.job import RECALL, Goal
+from line_spark.search.questions import next_links
+from line_spark.search.selection import id_list
+from line_spark.search.sources import Sources
+from line_spark.store.output_folder import OutputFolder
+from line_spark.store.version import Version
+
+Path = str | os.PathLike[str]
+
+
+class Searches:
+    version: Version
+
+    def recommend(
+        self,
+        ids: Iterable[Any] | None = None,
+        k: int = 10,
+        *,
+        candidates: Iterable[Any] | None = None,
+        leave_out: Any = None,
+        inferred: Path | None = None,
+        recall: float = RECALL,
+    ) -> pa.Table:
+        """`id`, `rank`, `recommended`, `score` and `popular`, for these vertices or all.
+
+        `leave_out` is a table of links, Arrow's or pandas', with the id columns of training. By
+        default it is the rows that were trained on, if those are plain Parquet files.
+        """
+        version, goal = self.version, Goal(k, recall)
+        sources = Sources.of(version, inferred, next_links(version).columns)
+        if leave_out is None:
+            existing = plain_links(sources, link_tables(sources, {}))
+        else:
+            existing = lambda _: given_links(sources, leave_out)  # noqa: E731
+        if not existing:
+            raise InputError(
+                "The rows that were trained on cannot be read without Spark. "
+                "Give `leave_out`, or use `LINEModel.recommend`."
+            )
+        lists = id_list(version, ids), id_list(version, candidates)
+        return collect(Recommend(sources, goal, existing, *lists), version)
+
+    def neighbours(
+        self,
+        ids: Iterable[Any] | None = None,
+        k: int = 10,
+        *,
+        side: str | None = None,
+        inferred: Path | None = None,
+        recall: float = RECALL,
+    ) -> pa.Table:
+        """`id`, `rank`, `neighbour` and `cosine`, and `side` if there are two."""
+        version, sources = self.version, Sources.of(self.version, inferred)
+        return collect(Neighbours(sources, Goal(k, recall), id_list(version, ids), side), version)
+
+    def export_index(
+        self,
+        output: Path,
+        column: str = "vector",
+        *,
+        side: str | None = None,
+        quantize: bool = False,
+        inferred: Path | None = None,
+        recall: float = RECALL,
+        overwrite: bool = False,
+    ) -> dict[str, Any]:
+        """Write a folder with a FAISS index of `vector` or `target`. Returns its summary."""
+        version, folder = self.version, OutputFolder(Location.of(output), "export")
+        job = ExportIndex.of(version, inferred, column, side, Goal(recall=recall), quantize)
+        inputs = [version.settings.edges, version.settings.exclude_ids]
+        folder.require_writable([*inputs, os.fspath(inferred) if inferred else None], overwrite)
+        return publish(job, version, folder, None)

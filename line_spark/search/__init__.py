@@ -1,0 +1,1 @@
+"""The best candidates for many vertices, by inner product: exactly, or through an index."""
