@@ -46,14 +46,16 @@ def evaluate_hold_out(
     with tempfile.TemporaryDirectory() as local:
         store = Location.of(settings.work_dir or local) / f"evaluate-{uuid.uuid4().hex}"
         try:
-            version = train(rows.sparkSession, replace(settings, output=store.address), past)
+            model = Embeddings(
+                train(rows.sparkSession, replace(settings, output=store.address), past)
+            )
             earlier = clean_arcs(past, settings)
             tested = _new_links(
                 clean_arcs(future, replace(settings, min_degree=1)), earlier, settings
             )
-            users = max_users or default_users(version)
+            users = max_users or default_users(model)
             sample = sample_links(tested, earlier, None, settings.bipartite, users)
-            scorers = [Scorer.of(model := Embeddings(version), "query . target")]
+            scorers = [Scorer.of(model, "query . target")]
             if not settings.bipartite:
                 scorers.append(Scorer("cosine of vector", model, "vector", "vector"))
             return score_links(scorers, sample, k)

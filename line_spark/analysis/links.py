@@ -25,7 +25,7 @@ from line_spark.store.version import Version
 
 Edges = str | os.PathLike[str] | DataFrame
 MOST_K = 1_000
-MOST_USERS, FEW_USERS, MOST_SCORES = 100_000, 5_000, 5 * 10**9
+MOST_USERS, FEW_USERS, MOST_SCORES = 100_000, 2_000, 2 * 10**9
 # How a table is read, as against which of its rows are.
 _READING = ("format", "header", "delimiter", "null_value", "id_type", "src_col", "dst_col")
 
@@ -66,7 +66,7 @@ def evaluate_links(
         tested = clean_arcs(_rows(spark, test, tested_settings), tested_settings)
         rows = _rows(spark, edges, settings)
         left_out = clean_arcs(rows.where(leave_out), settings) if leave_out else None
-        users = max_users or default_users(version)
+        users = max_users or default_users(model)
         sample = sample_links(
             tested, clean_arcs(rows, settings), left_out, settings.bipartite, users
         )
@@ -80,14 +80,14 @@ def require_limits(k: int, max_users: int | None) -> None:
         raise InputError(f"The number of users must be from 1 to 2 billion, not {max_users}.")
 
 
-def default_users(version: Version) -> int:
-    """Every user is scored against every vertex, and a large graph is collected only near them."""
-    arcs = version.manifest.edges * (
-        1 if version.settings.directed or version.settings.bipartite else 2
-    )
+def default_users(model: Embeddings) -> int:
+    """Each user is scored against every candidate, and a large graph is collected only near them."""
+    settings = model.version.settings
+    arcs = model.version.manifest.edges * (1 if settings.directed or settings.bipartite else 2)
     if arcs > link_sample.MOST_ARCS:
         return FEW_USERS
-    return int(np.clip(MOST_SCORES // version.manifest.vertices, FEW_USERS, MOST_USERS))
+    candidates = max(1, (model.sides == settings.bipartite).sum())
+    return int(np.clip(MOST_SCORES // candidates, FEW_USERS, MOST_USERS))
 
 
 def _settings(version: Version, table: Edges | None, options: Mapping[str, Any]) -> Settings:

@@ -26,7 +26,8 @@ class ItemLists(NamedTuple):
     @classmethod
     def of(cls, users: np.ndarray, items: np.ndarray, count: int) -> "ItemLists":
         """From pairs, which may repeat."""
-        users, items = pair_ends(np.unique(pair_keys(users, items)))
+        keys = np.sort(pair_keys(users, items))  # many times quicker than np.unique
+        users, items = pair_ends(keys[np.diff(keys, prepend=-1) > 0])
         return cls(indptr_of(users, count), items)
 
     @property

@@ -67,7 +67,7 @@ def add_commands(commands: Any) -> None:
         "--max-users",
         type=count,
         metavar="N",
-        help="score a sample of this many; else 5,000 to 100,000, by the version's size",
+        help="score a sample of this many; else 2,000 to 100,000, by the version's size",
     )
     links.add_argument(
         "--hold-out",
