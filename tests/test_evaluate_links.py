@@ -156,11 +156,9 @@ def test_a_version_and_the_baselines_agree_with_slow_rankings(cli, shop, monkeyp
 
 
 def test_a_large_graph_is_sampled_and_collected_near_the_users(spark, shop, monkeypatch):
-    _, model, earlier, test = shop
-    frames = {
-        "test": spark.createDataFrame(test.astype(str)),
-        "edges": spark.createDataFrame(earlier),
-    }
+    folder, model, _, test = shop
+    frames = {name: spark.read.parquet(f"{folder}/{name}.parquet") for name in ("test", "edges")}
+    frames["test"] = frames["test"].selectExpr("string(src) src", "string(dst) dst")
     monkeypatch.setattr(links, "FEW_USERS", 10)
     monkeypatch.setattr(link_sample, "MOST_ARCS", model.version.manifest.edges)
     assert links.default_users(model) == links.MOST_USERS
@@ -188,7 +186,8 @@ def test_hubs_bound_the_paths_that_are_followed():
     assert reached([*small[2:], hub]) == [*small[2:] + 500, *fans[:-1]]
 
 
-def test_noise_ranks_below_a_sound_version(spark, cli, clubs, tmp_path):
+def test_noise_ranks_below_a_sound_version(spark, cli, clubs, tmp_path, monkeypatch):
+    monkeypatch.setattr(link_sample, "MOST_ARCS", 5000)  # fewer than the graph has
     sound, edges = Embeddings.open(clubs / "store"), pd.read_parquet(clubs / "edges.parquet")
     names = pd.read_parquet(clubs / "labels.parquet").id.to_numpy()
     test = planted(480, 700, 8, seed=1).apply(lambda ends: names[ends])
@@ -210,6 +209,7 @@ def test_noise_ranks_below_a_sound_version(spark, cli, clubs, tmp_path):
     (line,) = (line for line in table.splitlines() if "difference" in line)
     assert f"{gains.mean():.4f} ({gains.sem():.4f})" in line
     assert "WARNING" not in table
+    assert float(table.partition("common neighbours")[2].split()[0]) > 0.65
     labels = json.loads(
         cli(*command, "--labels", clubs / "labels.parquet", "--shares", 0.5, "--json")
     )
@@ -248,6 +248,7 @@ def test_bad_input(cli, shop, clubs):
         ([store, "--test", folder / "none"], "none"),
         ([store, *later, "--test-where", "src < 0"], "no row with two ids"),
         ([store, *later, "--leave-out", "colour = 'red'"], "colour"),
+        ([store, *later, "--where", "src < 9"], "use --test-where"),
         ([store, *later, "--dim", 8], "--dim has no effect"),
         ([store, *later, "-k", 1001], "from 1 to 1,000"),
         ([store, *later, "--against", model.version.name], "Both versions"),

@@ -1,11 +1,10 @@
 """A version's side of a link evaluation: its candidates, and its scores for the sampled users."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from line_spark.analysis.embeddings import Embeddings
 from line_spark.analysis.link_sample import Arcs, LinkSample, text_keys
@@ -16,11 +15,16 @@ from line_spark.preprocess.ids import vertex_ids
 from line_spark.preprocess.lookup import Lookup
 from line_spark.preprocess.signatures import are_new, chances_to_tell, stored_signatures
 from line_spark.records import concat, take
-from line_spark.store.tables import EMBEDDINGS, as_matrix, row_groups
+from line_spark.search.questions import Question
+from line_spark.search.runner import Runner
+from line_spark.search.selection import Selection, read_ahead, select, slices
+from line_spark.search.sources import Sources
+from line_spark.store.tables import row_groups
 
 # Two routines round an inner product differently. Without this allowance, as a share of the
 # product of the lengths, a link could beat all the candidates whose vector equals its own.
 _ROUNDING = 1e-6
+_READERS = 2
 _LEAK_PROBES, _LEAST_EVIDENCE = 2_000, 20
 
 
@@ -65,39 +69,37 @@ class Catalogue:
         degrees, levels = np.unique(self.model.column("degree")[self._rows], return_inverse=True)
         return (levels / len(degrees) - 1).astype(np.float32)
 
-    def rank(self, query: str, target: str) -> RankCounts:
-        """By the inner product of two columns. An unknown user gets the most popular candidates."""
+    def rank(self, question: Question) -> RankCounts:
+        """An unknown user gets the most popular candidates, as from `recommend`."""
         task, known = self.task, self._user_rows >= 0
-        queries = self.model.column(query, rows=np.maximum(self._user_rows, 0))
-        counts, users, items = RankCounts.empty(task), task.tested.users, task.tested.items
+        queries = self.model.column(question.askers.column, rows=np.maximum(self._user_rows, 0))
+        counts = RankCounts.empty(task)
+        with Runner.here() as runner:
+            selected = select(runner, Sources.of(self.model.version), question.candidates, None)
+            pieces = slices(selected.parts)
+            # The links' own scores must be known before their rivals are counted, hence two passes.
+            self._score_links(counts, queries, _numbered(pieces))
+            for first, targets in _numbered(pieces):
+                for some in user_blocks(task.users, len(targets)):
+                    block = queries[some] @ targets.T
+                    block[~known[some]] = self.popularity[first : first + len(targets)]
+                    counts.add(task, block, some.start, first)
+        return counts
+
+    def _score_links(
+        self, counts: RankCounts, queries: np.ndarray, batches: Iterable[tuple[int, np.ndarray]]
+    ) -> None:
+        users, items = self.task.tested.users, self.task.tested.items
         counts.scores[:] = self.popularity[items]
-        by_item = np.flatnonzero(known[users])
+        by_item = np.flatnonzero(self._user_rows[users] >= 0)
         by_item = by_item[np.argsort(items[by_item])]
         ascending = items[by_item]
-        # The links' own scores must be known before their rivals are counted, hence two passes.
-        for first, targets in self._batches(target):
+        for first, targets in batches:
             inside = by_item[slice(*np.searchsorted(ascending, [first, first + len(targets)]))]
             for pairs in (inside[some] for some in row_groups(len(inside))):
                 left, right = queries[users[pairs]], targets[items[pairs] - first]
                 counts.scores[pairs] = np.einsum("ij,ij->i", left, right)
                 counts.tolerances[pairs] = _ROUNDING * np.sqrt(squares(left) * squares(right))
-        for first, targets in self._batches(target):
-            for some in user_blocks(task.users, len(targets)):
-                block = queries[some] @ targets.T
-                block[~known[some]] = self.popularity[first : first + len(targets)]
-                counts.add(task, block, some.start, first)
-        return counts
-
-    def _batches(self, column: str) -> Iterator[tuple[int, np.ndarray]]:
-        """The number of each batch's first candidate, and its vectors."""
-        version, first = self.model.version, 0
-        for part in range(version.parts):
-            for batch in version.batches(EMBEDDINGS, part, [*version.id_columns[1:], column]):
-                if self.sample.two_sided:
-                    batch = batch.filter(pc.field("side") == "dst")
-                if len(batch):
-                    yield first, as_matrix(batch[column])
-                    first += len(batch)
 
     def share_trained_on(self, links: Arcs) -> float:
         """Estimated from the version's Bloom filters, so it needs no table. 0 if they cannot tell."""
@@ -112,3 +114,11 @@ class Catalogue:
         if expected < _LEAST_EVIDENCE:
             return 0.0
         return known_share * (1 - are_new(filters, vertices.keys, one, other).sum() / expected)
+
+
+def _numbered(pieces: list[Selection]) -> Iterator[tuple[int, np.ndarray]]:
+    """The number of each piece's first candidate, and its vectors."""
+    first = 0
+    for block in read_ahead(pieces, _READERS):
+        yield first, block.vectors
+        first += len(block.vectors)

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from line_spark.analysis.embeddings import Embeddings
-from line_spark.analysis.link_sample import sample_links
+from line_spark.analysis.link_sample import LinkSample, cached, sample_links
 from line_spark.analysis.link_scores import Scorer, score_links
 from line_spark.analysis.links import default_users, require_limits
 from line_spark.analysis.scores import LinkEvaluation
@@ -46,18 +46,12 @@ def evaluate_hold_out(
     with tempfile.TemporaryDirectory() as local:
         store = Location.of(settings.work_dir or local) / f"evaluate-{uuid.uuid4().hex}"
         try:
-            model = Embeddings(
-                train(rows.sparkSession, replace(settings, output=store.address), past)
-            )
-            earlier = clean_arcs(past, settings)
-            tested = _new_links(
-                clean_arcs(future, replace(settings, min_degree=1)), earlier, settings
-            )
-            users = max_users or default_users(model)
-            sample = sample_links(tested, earlier, None, settings.bipartite, users)
+            version = train(rows.sparkSession, replace(settings, output=store.address), past)
+            model = Embeddings(version)
+            sample = _sample(past, future, settings, max_users or default_users(model))
             scorers = [Scorer.of(model, "query . target")]
             if not settings.bipartite:
-                scorers.append(Scorer("cosine of vector", model, "vector", "vector"))
+                scorers.append(Scorer.by_cosine(model, "cosine of vector"))
             return score_links(scorers, sample, k)
         finally:
             store.delete()
@@ -83,17 +77,19 @@ def _split(rows: DataFrame, settings: Settings, share: float) -> tuple[DataFrame
     return rows.where(~held), rows.where(held)
 
 
-def _new_links(held: DataFrame, earlier: DataFrame, settings: Settings) -> DataFrame:
-    """The split is ours, so the links that it has made impossible to rank are not held against anyone."""
-    held = held.join(earlier, ["src", "dst"], "anti")
+def _sample(past: DataFrame, future: DataFrame, settings: Settings, users: int) -> LinkSample:
+    """The split is ours, so links that it has made impossible to rank do not count as misses."""
+    earlier = clean_arcs(past, settings)
+    held = clean_arcs(future, replace(settings, min_degree=1)).join(earlier, ["src", "dst"], "anti")
     for end in ("src", "dst"):
         trained = F.col(end) if settings.bipartite else F.explode(F.array("src", "dst"))
         held = held.join(earlier.select(trained.alias(end)), end, "semi")
-    if held.isEmpty():
-        raise InputError(
-            "No held-out edge is new and joins two trained vertices. Raise --hold-out."
-        )
-    return held
+    with cached(held):
+        if held.isEmpty():
+            raise InputError(
+                "No held-out edge is new and joins two trained vertices. Raise --hold-out."
+            )
+        return sample_links(held, earlier, None, settings.bipartite, users)
 
 
 def _require_few_vertices(rows: DataFrame, settings: Settings) -> None:

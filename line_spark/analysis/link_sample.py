@@ -88,7 +88,7 @@ def sample_links(
         graph = collect(earlier)
         history = graph.leaving(links.src)
     else:
-        with _cached(of_users(earlier)) as own, _cached(_peers(own, earlier, two_sided)) as peers:
+        with cached(of_users(earlier)) as own, cached(_peers(own, earlier, two_sided)) as peers:
             history, each = collect(own), max(1, MOST_ARCS // max(1, peers.count()))
             theirs = _first(earlier.join(F.broadcast(peers), "src", "semi"), "src", each)
             graph = concat([history, collect(theirs)])
@@ -107,7 +107,7 @@ def _peers(own: DataFrame, earlier: DataFrame, two_sided: bool) -> DataFrame:
 
 
 @contextmanager
-def _cached(frame: DataFrame) -> Iterator[DataFrame]:
+def cached(frame: DataFrame) -> Iterator[DataFrame]:
     try:
         yield frame.persist()
     finally:

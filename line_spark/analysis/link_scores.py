@@ -15,23 +15,27 @@ from line_spark.analysis.scores import LinkEvaluation
 from line_spark.errors import InputError
 from line_spark.log import log
 from line_spark.records import take
+from line_spark.search.questions import Question, nearest, next_links
 
 LEAK_SHARE = 0.2  # of the test links, above which having been trained on is worth a warning
 
 
 class Scorer(NamedTuple):
-    """A link's score is the inner product of these columns of its two ends."""
-
     name: str
     model: Embeddings
-    query: str
-    target: str
+    question: Question  # which columns score a link
 
     @classmethod
     def of(cls, model: Embeddings, name: str) -> "Scorer":
-        """By link vectors, or else by cosine: every `vector` has the same length."""
-        columns = ("query", "target") if model.version.settings.links else ("vector", "vector")
-        return cls(name, model, *columns)
+        """By link vectors, or else by cosine."""
+        if not model.version.settings.links:
+            return cls.by_cosine(model, name)
+        return cls(name, model, next_links(model.version))
+
+    @classmethod
+    def by_cosine(cls, model: Embeddings, name: str) -> "Scorer":
+        """Only for a graph with one kind of vertex."""
+        return cls(name, model, nearest(model.version, None)[0])
 
 
 def score_links(scorers: Sequence[Scorer], sample: LinkSample, k: int) -> LinkEvaluation:
@@ -61,7 +65,7 @@ def score_links(scorers: Sequence[Scorer], sample: LinkSample, k: int) -> LinkEv
             "common neighbours": pool.submit(baselines.common_neighbours, first),
         }
         measures = [
-            measure(catalogue.task, catalogue.rank(scorer.query, scorer.target))
+            measure(catalogue.task, catalogue.rank(scorer.question))
             for scorer, catalogue in zip(scorers, ranked, strict=True)
         ]
     distinct = list(dict.fromkeys(ranked))

@@ -17,10 +17,12 @@ from line_spark.analysis.scores import LinkEvaluation
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import reading
+from line_spark.inputs.lakes import TABLE
 from line_spark.inputs.like_version import for_existing_links
-from line_spark.inputs.sources import TABLE, edge_table
+from line_spark.inputs.sources import edge_table
 from line_spark.preprocess.validate import clean_arcs
 from line_spark.spark.session import start_session
+from line_spark.store.manifest import is_hashed
 from line_spark.store.version import Version
 
 Edges = str | os.PathLike[str] | DataFrame
@@ -55,13 +57,19 @@ def evaluate_links(
     """
     require_limits(k, max_users)
     version, models = model.version, named(model, against)
+    is_needed = edges is not None or is_hashed(version.manifest.settings.get("where"))
+    if options.get("where") and not is_needed:
+        raise InputError(
+            "--where chooses the earlier rows, so give --edges with it. "
+            "To choose the test rows, use --test-where."
+        )
     how = {name: value for name, value in options.items() if name in _READING}
     which = {name: value for name, value in options.items() if name not in _READING}
     # Each row as it is written: its source is the user.
     tested_settings = _settings(version, test, how | {"where": test_where})
     tested_settings = replace(tested_settings, directed=True)
     settings = _settings(version, edges, which if edges is None else options)
-    spark = spark or _session(test, edges or settings.edges)
+    spark = spark or _session(test, settings.edges if edges is None else edges)
     with reading(f"{tested_settings.edges} or {settings.edges}"):
         tested = clean_arcs(_rows(spark, test, tested_settings), tested_settings)
         rows = _rows(spark, edges, settings)

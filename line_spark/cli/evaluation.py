@@ -34,10 +34,17 @@ _TRAINING = [
 ]
 _STORED = ["version", "against", "against_store"]
 _WINDOW = ["time_unit", "window", "half_life"]
+_CLEANING = ["exclude_ids", "max_null_share"]
 _RANKING = ["top", "max_users"]
 # Each way to evaluate, and the flags that it heeds.
 _HEEDED = {
-    "--test": [*_STORED, *_RANKING, *INPUT, "test_where", "leave_out"],
+    "--test": [
+        *_STORED,
+        *_RANKING,
+        *(n for n in INPUT if n not in _CLEANING),
+        "test_where",
+        "leave_out",
+    ],
     "--labels": [*_STORED, "side", "shares", "max_labelled"],
     "--edges": [*_RANKING, *(n for n in INPUT if n not in _WINDOW), *_TRAINING, "hold_out"],
 }
