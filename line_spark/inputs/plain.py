@@ -1,5 +1,6 @@
 """Reading some vertices' links without Spark, from tables where that gives just what Spark would."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from line_spark.config import Settings
+from line_spark.errors import InputError
 from line_spark.inputs.lakes import MARKERS
 from line_spark.inputs.weights import HEAVIEST, LIGHTEST
 
@@ -58,14 +60,20 @@ class PlainEdges:
         """`src` and `dst` of the rows that `clean_arcs` keeps: all, or those from these vertices."""
         one_way = self.settings.directed or self.settings.bipartite
         ways = [self.ends] if one_way else [self.ends, self.ends[::-1]]
-        columns, found = [*self.ends, *filter(None, [self.weight])], []
+        return pa.concat_tables(
+            self._kept(rows, *way, sources) for rows in self._batches() for way in ways
+        )
+
+    def _batches(self) -> Iterator[pa.Table]:
+        columns = [*self.ends, *filter(None, [self.weight])]
+        yield pq.read_schema(self.files[0]).empty_table()  # in case no file has a row
         for file in self.files:
-            with pq.ParquetFile(file) as reader:
-                empty = reader.schema_arrow.empty_table()
-                for batch in reader.iter_batches(_BATCH_ROWS, columns=columns):
-                    rows = pa.Table.from_batches([batch])
-                    found += [self._kept(rows, *way, sources) for way in ways]
-        return pa.concat_tables(found or [self._kept(empty, *self.ends, None)])
+            try:
+                with pq.ParquetFile(file) as reader:
+                    for batch in reader.iter_batches(_BATCH_ROWS, columns=columns):
+                        yield pa.Table.from_batches([batch])
+            except (OSError, pa.ArrowInvalid) as error:
+                raise InputError(f"Cannot read {file}: {error}") from None
 
     def _kept(self, rows: pa.Table, src: str, dst: str, sources: pa.Array | None) -> pa.Table:
         wide = pa.large_string() if _is_text(rows[src].type) else pa.int64()

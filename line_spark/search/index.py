@@ -18,7 +18,7 @@ from line_spark.search.selection import Selection, sample, slices
 from line_spark.spark.shuffle import Inbox, Message, Shuffle
 
 SAMPLE = 2000  # askers: half to tune on, and half to measure on
-_SHARDS_A_MERGE = 8
+_SHARDS_A_MERGE, _ROWS_A_SEND = 8, 2**16
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _send(
     number: int, candidates: list[Selection], stored: Stored[Quantizer], homes: np.ndarray
 ) -> Iterator[Message]:
     quantizer = stored.read()
-    for piece in slices([candidates[number]]):
+    for piece in slices([candidates[number]], _ROWS_A_SEND):
         block = piece.read()
         lists = quantizer.assign(block.vectors)
         block, shards = Block(block.ids, block.vectors, lists), homes[lists]

@@ -22,7 +22,7 @@ from line_spark.store.tables import part_name
 from line_spark.store.version import Version
 
 RECALL = 0.95
-_MOST_ASKERS = 2**18  # in a batch, which reads every candidate once
+_MOST_ASKERS = 2**18  # in a batch, which reads every candidate once; fewer above 128 dimensions
 _MOST_CELLS = 2**23  # of a batch's results, or of its probes
 _PAIRS_A_TASK = 10**8  # fewer are not worth another task
 
@@ -110,7 +110,8 @@ def run_batches(
 ) -> tuple[int, np.ndarray]:
     """Returns the number of rows written, and the scores of the askers that the index checks."""
     asked = sum(map(len, askers))
-    most = max(1, min(_MOST_ASKERS, _MOST_CELLS // max(k, index.probes if index else 0)))
+    most = _MOST_ASKERS * 128 // max(128, sink.version.settings.dim)
+    most = max(1, min(most, _MOST_CELLS // max(k, index.probes if index else 0)))
     count = max(-(-asked // most), min(runner.slots, asked * candidates // _PAIRS_A_TASK), 1)
     if count > runner.slots:  # so that no slot is idle in the last wave
         count += -count % runner.slots

@@ -88,7 +88,7 @@ def id_list(
     """A list of vertices, as `read_ids` gives one."""
     if ids is None:
         return None
-    given = [ids] if isinstance(ids, str | int) else list(ids)
+    given = [ids] if isinstance(ids, str | int | np.integer) else list(ids)
     typed = [None if id_ is None else version.typed_id(id_) for id_ in given]
     if None in typed:
         raise InputError(

@@ -223,6 +223,8 @@ def test_the_lowest_versions_that_the_project_allows(environment, edges, tmp_pat
     line_spark("infer", "--model=store", "--edges=new.txt", "--output=new")
     assert pd.read_parquet(tmp_path / "new").id.tolist() == [1000]
     assert re.search(r"^4\t1\t", line_spark("recommend", "store", "--id=4", "-k=1"), re.MULTILINE)
+    line_spark("recommend", "store", "--inferred=new", "--output=links", "-k=2")
+    assert len(pd.read_parquet(tmp_path / "links")) == 2 * 400
     assert "Micro-F1" in line_spark("evaluate", "store", "--labels=labels.csv")
     assert "399 vectors" in line_spark("export", "store", "--output=vectors.txt")
     assert "found 399" in python("""
