@@ -42,7 +42,7 @@ def _from_table(
     sources, targets = wide(arcs["src"]), wide(arcs["dst"])
     for number, part in enumerate(askers):
         owners = pc.index_in(sources, part.ids()).fill_null(-1).to_numpy()
-        links = Links(owners[owners >= 0], targets.filter(owners >= 0))
+        links = Links(owners[owners >= 0], pc.filter(targets, owners >= 0))
         yield number, store(runner.folder, "links", number, links)
 
 

@@ -47,7 +47,7 @@ class Askers:
         renumbered = np.full(len(self), -1)
         renumbered[positions] = np.arange(len(positions))
         owners = renumbered[self.links.askers]
-        links = Links(owners[owners >= 0], self.links.ids.filter(owners >= 0))
+        links = Links(owners[owners >= 0], pc.filter(self.links.ids, owners >= 0))
         return Askers(self.ids.take(positions), self.queries[positions], links)
 
     @classmethod
@@ -112,7 +112,7 @@ def scan(askers: Askers, blocks: Iterable[Block], k: int, probes: np.ndarray | N
         reached = np.zeros(len(block.ids), bool)
         reached[heaps.I[offset <= heaps.I] - offset] = True
         numbers.append(np.flatnonzero(reached) + offset)
-        ids.append(block.ids.filter(reached))
+        ids.append(pc.filter(block.ids, reached))
         lists.append(own_lists[reached])
         offset += len(block.ids)
     heaps.finalize()

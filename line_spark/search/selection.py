@@ -69,7 +69,7 @@ class Selection:
             links = self.links.read()
             inside = (links.askers >= self.start) & (links.askers < self.start + len(self))
             owners.append(links.askers[inside] - self.start)
-            linked.append(links.ids.filter(inside))
+            linked.append(pc.filter(links.ids, inside))
         return Askers(ids, queries, Links(np.concatenate(owners), pa.concat_arrays(linked)))
 
 
@@ -111,7 +111,7 @@ def select(runner: Runner, sources: Sources, role: Role, listed: pa.Table | None
     found = runner.map("find the vertices", len(files), _select, files, role, stored, runner.folder)
     for _, places in found:
         known[places] = True
-    return Selected([selection for selection, _ in found], wanted.filter(~known))
+    return Selected([selection for selection, _ in found], pc.filter(wanted, ~known))
 
 
 def _select(
