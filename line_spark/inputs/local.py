@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from pyarrow import fs
 
@@ -27,6 +26,8 @@ _NO_FOLDER = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 def read_local(path: str, id_type: str, columns: Sequence[str]) -> pa.Table:
     """`id` in this type and the other columns as text, from a file or a folder."""
+    import pyarrow.dataset as ds  # it loads pandas, which would slow the start of every command
+
     source = Location.of(path)
     filesystem, parts = source.filesystem, []
     try:

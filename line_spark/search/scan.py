@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 # A tile of scores stays in the processor's cache until the heaps have seen it.
 _TILE_SCORES, _TILE_COLUMNS = 2**20, 2**11
+_FEW_ASKERS = 4
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def scan(askers: Askers, blocks: Iterable[Block], k: int, probes: np.ndarray | N
             for top in range(0, len(chosen), height):
                 tile = chosen[top : top + height]
                 queries = askers.queries[tile if probing else slice(top, top + height)]
-                scores = queries @ block.vectors[first:end].T
+                scores = _products(queries, block.vectors[first:end])
                 _hide(scores, tile, masked_askers[masks], masked_rows[masks] - first)
                 heaps.add_result_subset(tile, scores, np.arange(offset + first, offset + end))
         reached = np.zeros(len(block.ids), bool)
@@ -153,6 +154,13 @@ def _spans(lists: np.ndarray, askers: int, by_list: bool) -> Iterable[tuple[int,
     bounds = [0, *(np.flatnonzero(np.diff(lists)) + 1 if by_list else []), len(lists)]
     for start, stop in pairwise(bounds):
         yield from ((first, min(first + width, stop)) for first in range(start, stop, width))
+
+
+def _products(queries: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    if len(queries) > _FEW_ASKERS:
+        return queries @ vectors.T
+    # BLAS's threads would spin between calls, on the cores that are decoding the next block.
+    return np.einsum("ij,kj->ik", queries, vectors, order="C")
 
 
 def _masked(links: Links, block: Block) -> tuple[np.ndarray, np.ndarray]:
