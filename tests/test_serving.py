@@ -152,6 +152,13 @@ def test_the_python_calls_agree(spark, shop):
         model.embeddings.recommend([3], 0)
 
 
+def test_a_condition_for_printed_rows(cli, shop):
+    printed = cli("recommend", shop / "store", "--id=3", "-k=9999", "--leave-out=type = 'buy'")
+    scores = link_scores(shop, "type == 'buy'").loc[3]
+    found = {int(line.split()[2]) for line in printed.splitlines()}
+    assert found == set(scores.index[scores > -np.inf])
+
+
 def test_one_user_needs_no_spark(shop):
     script = "import sys, line_spark.cli as c; assert not c.main(sys.argv[1:]); print(*sys.modules)"
     printed = run(

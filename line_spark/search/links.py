@@ -29,11 +29,25 @@ def with_links(
     """`arcs` has `src` and `dst`: in the ids' own type if it is Arrow's, and else as text."""
     if not sum(map(len, askers)):
         return askers
-    if isinstance(arcs, pa.Table):
-        stored = dict(_from_table(runner, askers, arcs))
-    else:
-        stored = dict(_from_frame(runner, askers, arcs, pa.types.is_integer(id_type)))
+    if not isinstance(arcs, pa.Table):
+        if pa.types.is_integer(id_type):  # as text, 007 is not 7
+            arcs = arcs.where("cast(try_cast(dst as long) as string) = dst")
+            arcs = arcs.selectExpr("src", "try_cast(dst as long) as dst")
+        if not runner.tasks:  # the work folder is then on the driver's own disk
+            arcs = _collected(askers, arcs)
+    attach = _from_table if isinstance(arcs, pa.Table) else _from_frame
+    stored = dict(attach(runner, askers, arcs))
     return [replace(part, links=stored.get(number)) for number, part in enumerate(askers)]
+
+
+def _collected(askers: list[Selection], arcs: "DataFrame") -> pa.Table:
+    from line_spark.inputs.sources import spark_frame
+
+    ids = pa.concat_arrays([part.ids() for part in askers])
+    asked = spark_frame(arcs.sparkSession, pa.table({"src": ids.cast(pa.string())}), "src string")
+    schema = pa.schema({"src": ids.type, "dst": ids.type})
+    batches = map_partitions(arcs.join(asked, "src", "semi").distinct(), iter)
+    return pa.Table.from_batches([batch.cast(schema) for batch in batches], schema)
 
 
 def _from_table(
@@ -47,7 +61,7 @@ def _from_table(
 
 
 def _from_frame(
-    runner: Runner, askers: list[Selection], arcs: "DataFrame", integers: bool
+    runner: Runner, askers: list[Selection], arcs: "DataFrame"
 ) -> list[tuple[int, Stored[Links]]]:
     """Spark joins the arcs with the askers, and brings each file's together."""
     spark, folder, routes = arcs.sparkSession, runner.folder, routes_to(len(askers))
@@ -74,9 +88,6 @@ def _from_frame(
     )
     # Spark would guess this table's size from the range's, and broadcast it however long it is.
     listed = listed.hint("broadcast" if sum(map(len, askers)) <= _BROADCAST_ASKERS else "merge")
-    if integers:  # as text, 007 is not 7
-        arcs = arcs.where("cast(try_cast(dst as long) as string) = dst")
-        arcs = arcs.selectExpr("src", "try_cast(dst as long) as dst")
     routed = arcs.join(listed, "src").drop("src").repartition(len(askers), "route")
     # An event table may repeat a pair many times. This needs no other shuffle.
     return map_partitions(routed.distinct(), keep)
