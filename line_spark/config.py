@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
+from line_spark.models import ORDERS, ModelKind, link_model
 from line_spark.errors import InputError
 
 Parser = Callable[[Any], Any]
@@ -137,6 +138,11 @@ class ModelTraits:
         return (1, 2) if self.order == "both" else (int(self.order),)
 
     @property
+    def models(self) -> list[ModelKind]:
+        links = [link_model(self.bipartite)] if self.links else []
+        return [*(ORDERS[order] for order in self.orders), *links]
+
+    @property
     def one_way(self) -> bool:
         """Two sides already say which end is which, and each side learns from the other."""
         return self.directed and not self.bipartite
@@ -154,7 +160,7 @@ class ModelTraits:
     def decay(self) -> float:
         if self.weight_decay is not None:
             return self.weight_decay
-        return 0.03 if self.links else 0.02 if self.smooth != "off" else 0.0
+        return 0.02 if self.smooth != "off" else 0.0
 
 
 @dataclass(frozen=True)
@@ -235,19 +241,19 @@ class Settings(ModelTraits):
         "both", one_of("1", "2", "both"), "1, 2 or both: the two unit-length halves, concatenated"
     )
     dim: int = _model(128, whole(1, 1024), "dimensions for each order")
-    negatives: int = _model(5, whole(1, 100), "negatives for each sample")
+    negatives: int = _model(5, whole(1, 100), "negatives for each sample of an order")
     learning_rate: float = _model(
-        0.025, real(1e-9, 1e9), "the starting rate, which decays linearly"
+        0.025, real(1e-9, 1e9), "the orders' starting rate, which decays linearly"
     )
     weight_decay: float | None = _model(
         None,
         real(0, 1),
-        "shrinks the two rows of each sample; else 0.02, 0.03 with link vectors, or 0 with --smooth off",
+        "shrinks the two rows of each sample; else 0.02, or 0 with --smooth off",
     )
     samples: int | None = _model(
         None,
         whole(1),
-        "edge samples for each order, such as 300M or 2B; else from the graph's size",
+        "edge samples for each order, such as 300M or 2B, and a sixth of that for link vectors; else from the graph's size",
     )
     sampling_floor: float = _model(
         0.25,

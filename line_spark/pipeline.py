@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame, SparkSession
 
+from line_spark.postprocess.links import finish_links
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.log import log
@@ -15,7 +16,7 @@ from line_spark.postprocess.embedding import OrderEmbedding
 from line_spark.postprocess.manifest import describe_version, fingerprint
 from line_spark.postprocess.output_table import output_table
 from line_spark.postprocess.smooth import choose_transform, smooth
-from line_spark.postprocess.write import Output, write_tables
+from line_spark.postprocess.write import Finished, Output, write_tables
 from line_spark.preprocess.densify import choose_rule, densify
 from line_spark.preprocess.diff import compare
 from line_spark.preprocess.freshness import freshness_of
@@ -37,8 +38,8 @@ from line_spark.store.transform import save_transforms
 from line_spark.store.version import Version
 from line_spark.train import checkpoint
 from line_spark.train.cost import GraphSize
-from line_spark.train.fit import TrainedOrder, TrainingInput, train_order, with_clusters
-from line_spark.train.plan import Plan, choose_effort, make_plan
+from line_spark.train.fit import TrainedModel, TrainingInput, train_model, with_clusters
+from line_spark.train.plan import Plan, choose_effort, make_plan, plan_links
 from line_spark.train.warm_start import require_compatible
 
 
@@ -67,14 +68,13 @@ def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = Non
         manifest = publishing.earlier_attempt(job.run, job.draft, fingerprint(stats, settings))
         if not manifest:
             prepared = _prepare(job, graph, stats)
-            prepared = replace(prepared, plan=checkpoint.resume(job.run, prepared.plan))
+            prepared = replace(prepared, plan=checkpoint.resume(job.run, prepared.plan, settings.models))
             prepared = with_clusters(job.tasks, job.run, prepared)
             trained = [
-                train_order(job.tasks, job.run, prepared, settings, order)
-                for order in settings.orders
+                train_model(job.tasks, job.run, prepared, settings, kind)
+                for kind in settings.models
             ]
-            embeddings = [_postprocess(job, prepared, each) for each in trained]
-            manifest = _write(job, source, stats, prepared, embeddings)
+            manifest = _write(job, source, stats, prepared, _finish(job, prepared, trained))
         version = publishing.commit(job.run, settings, manifest)  # the gate's verdict, then LATEST
     _announce(spark, settings, version)
     return version
@@ -97,21 +97,35 @@ def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
     )
     size = GraphSize(stats.totals.vertices, densified.arcs, graph.partitions, stats.degrees)
     plan = make_plan(size, settings, tasks.resources, effort, lambda: measure_storage(tasks))
+    if settings.links:
+        before = parent.manifest.links.score if parent and parent.manifest.links else None
+        plan = replace(plan, links=plan_links(size.vertices, graph.arcs, settings, effort, before))
     return TrainingInput(graph, kept, densified, rule.below if rule else 0, diff, figures, plan)
 
 
-def _postprocess(job: _Job, prepared: TrainingInput, trained: TrainedOrder) -> OrderEmbedding:
+def _finish(job: _Job, prepared: TrainingInput, trained: list[TrainedModel]) -> Finished:
+    orders, links = [], None
+    for each in trained:
+        kind = each.model.kind
+        tasks = job.graph_tasks.within(f"smooth-{kind.number}").labelled(kind.label)
+        with tasks.progress.stage("finish"):
+            if kind.is_softmax:
+                links = finish_links(tasks, prepared, each)
+            else:
+                orders.append(_finish_order(job, tasks, prepared, each))
+    return Finished(orders, links)
+
+
+def _finish_order(
+    job: _Job, tasks: TaskRunner, prepared: TrainingInput, trained: TrainedModel
+) -> OrderEmbedding:
     """Diagnose, smooth, and align to the parent."""
-    order, graph = trained.model.order, prepared.graph
-    tasks = job.graph_tasks.within(f"smooth-{order}").labelled(f"order {order}")
-    with tasks.progress.stage("finish"):
-        diagnostics = diagnose(
-            tasks, graph, prepared.without_held_out.held_out or [], trained.model
-        )
-        transform = choose_transform(job.settings, order, diagnostics, job.draft.parent)
-        embedding = OrderEmbedding(graph, trained, diagnostics, transform)
-        embedding = smooth(tasks, embedding, prepared.plan, is_refresh=bool(prepared.diff))
-        return align(tasks, embedding, prepared.diff) if prepared.diff else embedding
+    order, graph = trained.model.kind.number, prepared.graph
+    diagnostics = diagnose(tasks, graph, prepared.without_held_out.held_out or [], trained.model)
+    transform = choose_transform(job.settings, order, diagnostics, job.draft.parent)
+    embedding = OrderEmbedding(graph, trained, diagnostics, transform)
+    embedding = smooth(tasks, embedding, prepared.plan, is_refresh=bool(prepared.diff))
+    return align(tasks, embedding, prepared.diff) if prepared.diff else embedding
 
 
 def plan(spark: SparkSession, settings: Settings) -> tuple[GraphStats, Plan]:
@@ -154,7 +168,7 @@ def _write(
     source: Source,
     stats: GraphStats,
     prepared: TrainingInput,
-    embeddings: list[OrderEmbedding],
+    finished: Finished,
 ) -> Manifest:
     version, progress = job.draft.version, job.tasks.progress
     settings = replace(job.settings, edges=source.address)
@@ -162,11 +176,11 @@ def _write(
     output = Output(job.draft, job.run.name, stats.id_type, settings, clusters)
     with progress.stage("write"):
         publishing.start_writing(job.run, version)
-        regions = write_tables(job.tasks, prepared.without_held_out, embeddings, output)
+        regions = write_tables(job.tasks, prepared.without_held_out, finished, output)
         blocklist.write(version.excluded_file, source.excluded)
-        save_transforms(version, {each.trained.model.order: each.transform for each in embeddings})
+        save_transforms(version, {each.order: each.transform for each in finished.orders})
     return describe_version(
-        output, source, stats, prepared, embeddings, regions, progress.seconds()
+        output, source, stats, prepared, finished, regions, progress.seconds()
     )
 
 

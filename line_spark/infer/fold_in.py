@@ -1,10 +1,13 @@
-"""Vectors for vertices that a version has not seen: LINE's objective, with all else frozen."""
+"""Vectors for vertices that a version has not seen: each model's objective, with all else frozen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from line_spark.models import ORDERS, ModelKind
+from line_spark.store.link_score import LinkScore
+from line_spark.train.link_plan import COLD_RATE, LINK_NEGATIVES
 from line_spark.kernels.quantize import (
     as_floats,
     as_halves,
@@ -17,9 +20,8 @@ from line_spark.kernels.sampling import Draws, build_sampler
 from line_spark.kernels.simd import bits
 from line_spark.kernels.smoothing import WeightedLists, smooth_rows
 from line_spark.kernels.sparse import unit
-from line_spark.kernels.trainer import RoundSpec, empty_model, train
+from line_spark.kernels.trainer import RoundSpec, SoftmaxSpec, empty_model, train
 from line_spark.preprocess.graph import Adjacency
-from line_spark.preprocess.lookup import raw_columns, start_column
 from line_spark.records import fields_of
 from line_spark.store.manifest import StoredSettings
 from line_spark.store.tables import EMBEDDINGS, MODEL, sides_of
@@ -39,38 +41,54 @@ class FrozenModel:
 
     settings: StoredSettings
     transforms: dict[int, Transform]
+    models: list[ModelKind]
+    link_score: LinkScore | None
+    vertices: int
     negatives: dict[str, np.ndarray]  # by raw column: (sides, _POOL, dim), as float16
 
     @classmethod
     def of(cls, version: Version) -> "FrozenModel":
-        """A file is a random sample of the vertices, so negatives are drawn from the first."""
-        settings, random = version.settings, np.random.default_rng(0)
-        names = [name for order in settings.orders for name in raw_columns(order)]
-        vertices = version.read(MODEL, 0, [*version.id_columns, "degree"])
-        weights, sides = negative_weight(vertices["degree"].to_numpy()), sides_of(vertices)
-        sampling_weights = [weights * (sides == side) for side in range(1 + settings.bipartite)]
-        sampling_weights = [each if each.any() else weights for each in sampling_weights]
-        drawn = np.concatenate(
-            [random.choice(len(p), _POOL, p=p / p.sum()) for p in sampling_weights]
-        )
-        pools = {
-            name: as_halves(version.matrix(version.take(MODEL, 0, drawn, [name])[name])).reshape(
-                len(sampling_weights), _POOL, -1
-            )
-            for name in names
-        }
-        return cls(settings, transforms_of(version), pools)
+        manifest, pools = version.manifest, {}
+        for kind in version.models:
+            pools |= _draw_negatives(version, kind)
+        score = manifest.links.score if manifest.links else None
+        transforms = transforms_of(version)
+        return cls(version.settings, transforms, version.models, score, manifest.vertices, pools)
+
+    def published(self, rows: "KnownRows") -> dict[str, np.ndarray]:
+        """`vector`, and `query` and `target` if the version has a link model."""
+        if not self.link_score:
+            return {"vector": rows.vector}
+        names = self.models[-1].columns
+        vectors, contexts = rows.column(names[0]), rows.column(names[-1])
+        return {"vector": rows.vector} | self.link_score.columns(vectors, contexts, rows.degrees)
+
+
+def _draw_negatives(version: Version, kind: ModelKind) -> dict[str, np.ndarray]:
+    """A file is a random sample of the vertices, so they are drawn from the first."""
+    vertices, random = version.read(MODEL, 0, [*version.id_columns, "degree"]), np.random.default_rng(0)
+    weights, sides = negative_weight(vertices["degree"].to_numpy(), kind), sides_of(vertices)
+    by_side = [weights * (sides == side) for side in range(1 + version.settings.bipartite)]
+    by_side = [each if each.any() else weights for each in by_side]
+    drawn = np.concatenate([random.choice(len(p), _POOL, p=p / p.sum()) for p in by_side])
+    rows = version.take(MODEL, 0, drawn, kind.columns)
+    return {
+        name: as_halves(version.matrix(rows[name])).reshape(len(by_side), _POOL, -1)
+        for name in kind.columns
+    }
 
 
 @dataclass(frozen=True)
 class KnownRows:
-    """What fitting needs of some vertices. A raw column is None if the version lacks its order."""
+    """What fitting needs of some vertices. A raw column is None if the version lacks its model."""
 
     degrees: np.ndarray
     vector: np.ndarray
     vertex_1: np.ndarray | None = None
     vertex_2: np.ndarray | None = None
     context_2: np.ndarray | None = None
+    vertex_links: np.ndarray | None = None
+    context_links: np.ndarray | None = None
 
     def column(self, name: str) -> np.ndarray:
         return getattr(self, name)
@@ -85,7 +103,7 @@ def known_rows(
 ) -> KnownRows:
     """`read` takes a table and a column."""
     raw = {
-        name: read(MODEL, name) for order in version.settings.orders for name in raw_columns(order)
+        name: read(MODEL, name) for kind in version.models for name in kind.columns
     }
     return KnownRows(degrees, read(EMBEDDINGS, "vector"), **raw)
 
@@ -95,25 +113,25 @@ def fold_in(
 ) -> dict[str, np.ndarray]:
     """The columns of `KnownRows` for each vertex of `lists`; zero for one with no known neighbour.
 
-    `lists.neighbours` are positions in `neighbours`, which are quantized. Contexts are needed only
+    `lists.neighbours` are positions in `neighbours`, which are quantized. An order's contexts are needed only
     if other new vertices will be fitted against these.
     """
-    settings, fitted, by_order = frozen.settings, {}, []
+    settings, fitted = frozen.settings, {}
     weighted = weighted_lists(lists, lists.neighbours, neighbours.degrees)
-    published = np.hsplit(means_of(weighted, neighbours.vector), len(settings.orders))
-    for order, means in zip(settings.orders, published, strict=True):
-        names = raw_columns(order)
-        weights = (
-            [lists.outgoing + lists.incoming] if order == 1 else [lists.outgoing, lists.incoming]
-        )
-        for table, name in enumerate(names[: 1 + contexts]):
-            like = neighbours.column(start_column(order, table, settings.bipartite))
+    for kind in frozen.models:
+        both = lists.outgoing + lists.incoming
+        weights = [both] if kind.tables == 1 else [lists.outgoing, lists.incoming]
+        for table, name in enumerate(kind.columns[: 1 + (contexts or kind.is_softmax)]):
+            like = neighbours.column(kind.start_column(table, settings.bipartite))
+            against = kind.columns[-1 - table]
+            known = _Targets(kind, neighbours.column(against), frozen.negatives[against])
             start = means_of(weighted, like)
-            against = names[-1 - table]
-            fitted[name] = _fit(
-                frozen, lists, weights[table], sides, start, neighbours.column(against), against
-            )
-        by_order.append(_published(frozen.transforms[order], fitted[names[0]], sides, means))
+            fitted[name] = _fit(frozen, lists, weights[table], sides, start, known)
+    means = np.hsplit(means_of(weighted, neighbours.vector), len(settings.orders))
+    by_order = [
+        _published(frozen.transforms[order], fitted[ORDERS[order].columns[0]], sides, each)
+        for order, each in zip(settings.orders, means, strict=True)
+    ]
     return fitted | {"vector": np.hstack(by_order)}
 
 
@@ -136,17 +154,25 @@ def _published(
     return transform.published(rows)
 
 
+@dataclass(frozen=True)
+class _Targets:
+    """One column of a model, which new rows are fitted against."""
+
+    kind: ModelKind
+    rows: np.ndarray  # of the neighbours, quantized
+    negatives: np.ndarray
+
+
 def _fit(
     frozen: FrozenModel,
     lists: Adjacency,
     weights: np.ndarray,
     sides: np.ndarray,
     start: np.ndarray,
-    targets: np.ndarray,
-    against: str,
+    known: _Targets,
 ) -> np.ndarray:
     """The model is the new rows, then the frozen targets, then the frozen negatives."""
-    settings, pools, count = frozen.settings, frozen.negatives[against], len(start)
+    settings, targets, pools, count = frozen.settings, known.rows, known.negatives, len(start)
     weights = weights * ~is_zero(targets)[lists.neighbours]
     if not weights.any():
         return np.zeros_like(start)
@@ -169,7 +195,9 @@ def _fit(
                 np.ones(_POOL),
             )
         )
-    sampler = build_sampler(groups, first_negative + len(pools) * _POOL, threads=1)
+    shares = np.zeros(first_negative + len(pools) * _POOL)
+    shares[:count] = samples / samples.sum()
+    sampler = build_sampler(groups, len(shares), 1, shares)
     model = empty_model(sampler, settings.dim)
     model[:count, : settings.dim] = as_halves(start)
     dequantize_into(targets, bits(model[count:first_negative]))
@@ -184,5 +212,9 @@ def _fit(
         settings.decay,
         frozen_targets=True,
     )
+    if known.kind.is_softmax and frozen.link_score:
+        softmax = SoftmaxSpec(frozen.link_score.temperature, frozen.vertices, spec.samples)
+        rate = COLD_RATE * _RATE_SHARE
+        spec = replace(spec, learning_rate=rate, negatives=LINK_NEGATIVES, softmax=softmax)
     train(model, sampler, spec)
     return as_floats(model[:count])[:, : settings.dim] * (arcs > 0)[:, None]

@@ -30,13 +30,16 @@ class Sampler(NamedTuple):
     negatives: np.ndarray
     negative_indptr: np.ndarray
     shares: np.ndarray  # each side's, of the shard's samples
+    row_shares: np.ndarray  # for a softmax: the share of all shards' samples that touch each row
     hot: np.ndarray
     copies: int  # of each hot row
     rows: int
     threads: int
 
 
-def build_sampler(groups: Sequence[Draws], rows: int, threads: int) -> Sampler:
+def build_sampler(
+    groups: Sequence[Draws], rows: int, threads: int, row_shares: np.ndarray | None = None
+) -> Sampler:
     """There is a group of arcs for each side.
 
     Only one thread at a time may own a row, so a hub would leave the others idle. Draws of such a
@@ -69,9 +72,9 @@ def build_sampler(groups: Sequence[Draws], rows: int, threads: int) -> Sampler:
         negatives.append(
             build_alias(drawn, drawn, np.repeat(group.negative_weights / repeats, repeats))
         )
-    return Sampler(
-        *_joined(arcs), *_joined(negatives), weights / total, hot, copies, int(rows), threads
-    )
+    row_shares = np.asarray([] if row_shares is None else row_shares, np.float32)
+    tables = *_joined(arcs), *_joined(negatives)
+    return Sampler(*tables, weights / total, row_shares, hot, copies, int(rows), threads)
 
 
 def _joined(tables: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The SGD kernel, for both orders.
+"""The SGD kernel, of both orders.
 
 Samples are taken BATCH at a time and share their negatives, which turns the work on the negatives
 into small matrix products. Each works on a tile of columns at a time, with the negatives' tiles in
@@ -42,6 +42,7 @@ class Step(NamedTuple):
     rate: np.float32
     target_share: np.float32  # of the rate, for targets and negatives: zero freezes them
     decay: np.float32
+    negatives: int
     sharing: int  # samples that use one set of negatives: a multiple of BATCH
 
 

@@ -219,6 +219,31 @@ def lane_dot(_: Any, left: Any, right: Any) -> Lowered:
 
 
 @intrinsic
+def are_less(_: Any, left: Any, right: Any) -> Lowered:
+    """One vector, with 1 where left < right and 0 elsewhere."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        less = builder.fcmp_ordered("<", *_split(builder, args[0]), *_split(builder, args[1]))
+        return cgutils.pack_array(builder, [builder.select(less, _all(1.0), _all(0.0))])
+
+    return left(left, right), lower
+
+
+@intrinsic
+def lane_sum(_: Any, tile: Any) -> Lowered:
+    """The sum of one vector's lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (sums,) = _split(builder, args[0])
+        for distance in (8, 4, 2, 1):
+            others = [lane ^ distance for lane in range(LANES)]
+            sums = builder.fadd(sums, _shuffle(builder, sums, sums, others))
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float32(tile), lower
+
+
+@intrinsic
 def row_sums(_: Any, array: Any, offset: Any) -> Lowered:
     """One vector of the row sums of the LANES x LANES matrix at array[offset:]."""
 

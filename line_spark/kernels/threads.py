@@ -5,12 +5,12 @@ A thread claims the next item and waits until the items that it depends on are d
 sees the same updates in the same order, whichever thread makes them and however many there are.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
-from line_spark.kernels import schedule, sgd
+from line_spark.kernels import schedule, sgd, softmax
 from line_spark.kernels.atomics import increment, new_counters, wait_for
 from line_spark.kernels.hashing import mix
 from line_spark.kernels.hot_rows import merge_copies
@@ -20,6 +20,8 @@ from line_spark.kernels.schedule import Draw, SampleBuffer, Tournament
 
 _PAIRS_AT_ONCE = 4096  # a multiple of any `sharing`
 _CLAIMED, _DONE, _FIRST_GROUP = 0, 1, 2  # counters: of items, and of the steps done on each group
+
+Kernel = sgd.Shape | softmax.Softmax
 
 
 class Neighbours(NamedTuple):
@@ -70,7 +72,6 @@ def new_round(
     sweeps: Sweeps,
     step: sgd.Step,
     run: int,
-    negatives: int,
 ) -> Round:
     threads = sampler.threads
     most = int(sweeps.samples.max()) // threads + 1
@@ -79,24 +80,24 @@ def new_round(
         tournament=schedule.tournament(threads),
         pairs=schedule.sample_buffer(threads, most),
         negatives=schedule.sample_buffer(
-            threads, negatives * _negative_sets(most, step.sharing, threads)
+            threads, step.negatives * _negative_sets(most, step.sharing, threads)
         ),
         counters=new_counters(_FIRST_GROUP + 2 * threads),
         losses=np.zeros((len(sweeps.samples), 2 * threads, 2)),
     )
 
 
-def new_workspace(width: int, negatives: int) -> Workspace:
+def new_workspace(scratch: np.ndarray, step: sgd.Step) -> Workspace:
     return Workspace(
         pairs=np.empty(_PAIRS_AT_ONCE, np.uint64),
-        negatives=np.empty(_PAIRS_AT_ONCE // sgd.BATCH * negatives, np.uint64),
-        masked=np.empty((_PAIRS_AT_ONCE, negatives), np.bool_),
-        scratch=sgd.scratch_for(width, negatives),
+        negatives=np.empty(_PAIRS_AT_ONCE // step.sharing * step.negatives, np.uint64),
+        masked=np.empty((_PAIRS_AT_ONCE, step.negatives), np.bool_),
+        scratch=scratch,
     )
 
 
 @jit_without_allocation
-def work(shared: Round, own: Workspace, shape: sgd.Shape) -> None:
+def work(shared: Round, own: Workspace, kernel: Kernel) -> None:
     """Do items until none is left. Any number of threads may call this."""
     threads, counters = shared.sampler.threads, shared.counters
     steps = 2 * threads - 1
@@ -109,14 +110,14 @@ def work(shared: Round, own: Workspace, shape: sgd.Shape) -> None:
         if place < threads:
             wait_for(counters, _DONE, sweep * in_a_sweep)
             merge_copies(shared.model, shared.sampler, place, threads, own.scratch)
-            _draw(shared, sweep, place, len(shape.negatives))
+            _draw(shared, sweep, place)
         else:
             stratum = place - threads
             first, second = shared.tournament.groups[stratum]
             wait_for(counters, _DONE, sweep * in_a_sweep + threads)
             for group in (first, second):
                 wait_for(counters, _FIRST_GROUP + group, sweep * steps + stratum // threads)
-            loss, measured = _train_stratum(shared, sweep, stratum, own, shape)
+            loss, measured = _train_stratum(shared, sweep, stratum, own, kernel)
             shared.losses[sweep, first, 0] += loss
             shared.losses[sweep, first, 1] += measured
             for group in (first, second):
@@ -131,7 +132,7 @@ def _negative_sets(samples: int, sharing: int, threads: int) -> int:
 
 
 @register_jitable
-def _draw(shared: Round, sweep: int, thread: int, k: int) -> None:
+def _draw(shared: Round, sweep: int, thread: int) -> None:
     sampler, side, layout = shared.sampler, shared.sweeps.sides[sweep], shared.sweeps.keys[sweep]
     count = (shared.sweeps.samples[sweep] + thread) // sampler.threads
     key = mix(layout ^ np.uint64(thread))
@@ -139,18 +140,18 @@ def _draw(shared: Round, sweep: int, thread: int, k: int) -> None:
     what = Draw(thread, count, shared.run, key, layout)
     schedule.fill(shared.pairs, arcs, shared.tournament.strata, what)
     rows = sampler.negatives[sampler.negative_indptr[side] : sampler.negative_indptr[side + 1]]
-    count = k * _negative_sets(count, shared.step.sharing, sampler.threads)
+    count = shared.step.negatives * _negative_sets(count, shared.step.sharing, sampler.threads)
     what = Draw(thread, count, shared.run, mix(mix(key)), layout)
     schedule.fill(shared.negatives, rows, shared.tournament.strata, what)
 
 
 @register_jitable
 def _train_stratum(
-    shared: Round, sweep: int, stratum: int, own: Workspace, shape: sgd.Shape
+    shared: Round, sweep: int, stratum: int, own: Workspace, kernel: Kernel
 ) -> tuple[float, int]:
-    k, sharing = len(shape.negatives), shared.step.sharing
+    k, sharing = shared.step.negatives, shared.step.sharing
     step = sgd.Step(
-        shared.sweeps.rates[sweep], shared.step.target_share, shared.step.decay, sharing
+        shared.sweeps.rates[sweep], shared.step.target_share, shared.step.decay, k, sharing
     )
     size = schedule.size_of(shared.pairs, stratum)
     # If no negative fell to this stratum, its targets stand in.
@@ -163,11 +164,21 @@ def _train_stratum(
         schedule.gather(shared.pairs, stratum, first, pairs)
         schedule.gather(pool, stratum, first // sharing * k, negatives)
         _mask_neighbours(shared, pairs, negatives, masked)
-        more, count = sgd.sgd_steps(
-            shared.model, pairs, negatives, masked, step, own.scratch, shape
-        )
+        more, count = _steps(shared.model, pairs, negatives, masked, step, own.scratch, kernel)
         loss, measured = loss + more, measured + count
     return loss, measured
+
+
+def _steps(*arguments: Any) -> tuple[float, int]:
+    """`sgd_steps` or `softmax_steps`, by the type of the last argument."""
+    raise TypeError("Only compiled code can call this.")
+
+
+@overload(_steps, strict=False)
+def _choose_steps(*arguments: Any) -> Any:
+    if arguments[-1].instance_class is sgd.Shape:
+        return lambda *arguments: sgd.sgd_steps(*arguments)
+    return lambda *arguments: softmax.softmax_steps(*arguments)
 
 
 @register_jitable

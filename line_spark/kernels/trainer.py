@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from line_spark.fs import parallel_map
-from line_spark.kernels import sgd, threads
+from line_spark.kernels import sgd, softmax, threads
 from line_spark.kernels.hashing import hashed
 from line_spark.kernels.sampling import Sampler
 from line_spark.kernels.simd import aligned_zeros, bits, padded
@@ -19,6 +19,14 @@ _LEAST_RATE = 1e-4  # of the starting rate, as in the original
 _FEWEST_SWEEPS = 256  # in a whole run
 _SHORTEST_SWEEP = 128
 _LONGEST_SWEEP = 2**17  # samples for each thread; more would push the rows out of the cache
+_FEWEST_STEPS, _MOST_STEPS = 50, 200_000  # beyond the latter, float16 would lose a row's steps
+
+
+@dataclass(frozen=True)
+class SoftmaxSpec:
+    temperature: float
+    candidates: int  # that the negatives are a sample of
+    samples: int  # in the whole run, on all shards
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class RoundSpec:
     weight_decay: float = 0.0
     frozen_targets: bool = False
     reuse_rows: bool = False  # draw arcs in runs of one source, and share negatives more widely
+    softmax: SoftmaxSpec | None = None  # in the place of LINE's sigmoids
 
 
 def empty_model(sampler: Sampler, dim: int) -> np.ndarray:
@@ -48,21 +57,34 @@ def train(
     With `neighbours`, a sample leaves out those negatives that are true targets of its source.
     """
     model[sampler.rows :] = model[np.repeat(sampler.hot, sampler.copies)]
-    run, sharing = (64, 2 * sgd.BATCH) if spec.reuse_rows else (1, sgd.BATCH)
+    width, k = model.shape[1], spec.negatives
+    kernel: threads.Kernel
+    if spec.softmax:
+        run, sharing, scratch_for = 1, softmax.BATCH, softmax.scratch_for
+        temperature, candidates = spec.softmax.temperature, spec.softmax.candidates
+        rates = _row_rates(sampler, spec.softmax.samples)
+        kernel = softmax.softmax_for(width, k, temperature, candidates, rates)
+    else:
+        run, sharing = (64, 2 * sgd.BATCH) if spec.reuse_rows else (1, sgd.BATCH)
+        kernel, scratch_for = sgd.shape_for(width, k), sgd.scratch_for
     target_share = np.float32(not spec.frozen_targets)
-    step = sgd.Step(np.float32(1), target_share, np.float32(spec.weight_decay), sharing)
+    step = sgd.Step(np.float32(1), target_share, np.float32(spec.weight_decay), k, sharing)
     known = _read_only(neighbours or Neighbours(np.empty(0, np.int64), np.empty(0, np.int32)))
     sweeps = _sweeps(sampler, spec)
-    shared = threads.new_round(
-        bits(model), _read_only(sampler), known, sweeps, step, run, spec.negatives
-    )
-    width, shape = model.shape[1], sgd.shape_for(model.shape[1], spec.negatives)
+    shared = threads.new_round(bits(model), _read_only(sampler), known, sweeps, step, run)
     # More threads than cores would only wait, and the result is the same.
     running = min(sampler.threads, os.cpu_count() or 1)
-    workspaces = [threads.new_workspace(width, spec.negatives) for _ in range(running)]
-    parallel_map(lambda own: threads.work(shared, own, shape), workspaces, running)
+    workspaces = [threads.new_workspace(scratch_for(width, k), step) for _ in range(running)]
+    parallel_map(lambda own: threads.work(shared, own, kernel), workspaces, running)
     totals = shared.losses.sum(axis=1)[:-1].reshape(-1, len(sampler.shares), 2).sum(axis=1)
     return [float(loss / measured) for loss, measured in totals if measured]
+
+
+def _row_rates(sampler: Sampler, samples: int) -> np.ndarray:
+    """One over the root of the steps that a row will take: Adagrad's rate, with no sums to keep."""
+    shares = sampler.row_shares
+    shares = np.concatenate([shares, np.repeat(shares[sampler.hot], sampler.copies)])
+    return (np.clip(shares * samples, _FEWEST_STEPS, _MOST_STEPS) ** -0.5).astype(np.float32)
 
 
 def _sweeps(sampler: Sampler, spec: RoundSpec) -> Sweeps:

@@ -1,4 +1,4 @@
-"""One look at a trained order: its centre, its spread, and how its edges score."""
+"""One look at a trained model: its centre, its spread, and how its edges score."""
 
 from dataclasses import dataclass
 
@@ -85,30 +85,30 @@ def _diagnose(
     partition: int, folder: Location, graph: Graph, held_out: list[StoredArray], model: Model
 ) -> _PartitionDiagnostics:
     lists, vertices, rows = graph.lists(partition), graph.vertices(partition), model.rows(partition)
-    is_trainable = lists.out_weights > 0 if model.order == 2 else vertices.counts > 0
+    is_trainable = lists.out_weights > 0 if model.kind.tables == 2 else vertices.counts > 0
     has_moved, is_trained = np.empty((2, len(vertices)), bool)
     sides = np.arange(1 + graph.two_sided)[:, None]
     totals = np.zeros((len(sides), model.initializer.dim))
     for group in row_groups(len(vertices)):
-        own = as_floats(rows[model.order * group.start : model.order * group.stop])
+        own = as_floats(rows[model.kind.tables * group.start : model.kind.tables * group.stop])
         if not np.isfinite(own.sum()):
             raise DivergedError(
                 "Training diverged: some vectors are not finite. Lower --learning-rate."
             )
-        vectors = own[:: model.order]
+        vectors = own[:: model.kind.tables]
         has_moved[group] = is_trainable[group] & _has_moved(model, lists.span[group], vectors)
         # In a complete graph, first order shrinks to nothing.
         is_trained[group] = has_moved[group] & (squares(vectors) > 0)
         totals += (is_trained[group] & (vertices.sides[group] == sides)) @ unit(vectors)
 
     def vectors_of(chosen: np.ndarray, table: int = 0) -> np.ndarray:
-        return as_floats(rows[model.order * chosen + table])
+        return as_floats(rows[model.kind.tables * chosen + table])
 
     inner = InnerEdges.of(lists, vertices)
     is_held_out = np.isin(inner.entries, held_out[partition].read())
     trained_edges, held_out_edges = inner.sample(~is_held_out), inner.sample(is_held_out)
     trained_wins, held_out_wins = (
-        count_wins(inner, ends, vectors_of(ends[0]), vectors_of(ends[1], model.order - 1))
+        count_wins(inner, ends, vectors_of(ends[0]), vectors_of(ends[1], model.kind.tables - 1))
         for ends in (trained_edges, held_out_edges)
     )
     mean = totals.sum(axis=0) / max(1, int(is_trained.sum()))
@@ -127,7 +127,7 @@ def _diagnose(
 
 
 def _has_moved(model: Model, vertices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    start = model.initializer.rows(vertices * np.int32(model.order))
+    start = model.initializer.rows(vertices * np.int32(model.kind.tables))
     length = squares(start)
     start -= vectors
     return squares(start) > _UNMOVED**2 * length

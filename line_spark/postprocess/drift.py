@@ -35,10 +35,11 @@ class ParentsAnchors:
     radii: dict[str, np.ndarray]
 
 
-def parents_anchors(parent: Lookup, names: list[str]) -> ParentsAnchors | None:
-    """None if the parent lacks one of these columns."""
-    if not set(names) <= set(parent.version.columns(EMBEDDINGS)):
+def parents_anchors(parent: Lookup, has_links: bool) -> ParentsAnchors | None:
+    """None if the link vectors are new tonight, so that every row must be reloaded."""
+    if has_links and not parent.version.manifest.links:
         return None
+    names = list(_WEIGHTS) if has_links else ["vector"]
     anchors, radii, stored = {}, {}, parent.version.columns(MODEL)
     for name in names:
         if f"anchor_{name}" in stored:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from line_spark.train.model import Model
 from line_spark.array_files import StoredArray
 from line_spark.kernels.quantize import as_floats, dequantize, empty_quantized, quantize_into
 from line_spark.kernels.sparse import squares, unit
@@ -11,18 +12,22 @@ from line_spark.postprocess.diagnostics import Diagnostics
 from line_spark.preprocess.graph import Graph
 from line_spark.store.tables import row_groups
 from line_spark.store.transform import Transform, filled
-from line_spark.train.fit import TrainedOrder
+from line_spark.train.fit import TrainedModel
 
 
 @dataclass(frozen=True)
 class OrderEmbedding:
     graph: Graph
-    trained: TrainedOrder
+    trained: TrainedModel
     diagnostics: Diagnostics
     transform: Transform
     smoothed: list[StoredArray] | None = None  # by partition; only filled in, if it has no steps
     diffused: list[StoredArray] | None = None
     drift: float | None = None  # the median of 1 - cosine to the parent
+
+    @property
+    def order(self) -> int:
+        return self.trained.model.kind.number
 
     def centred(self, partition: int) -> np.ndarray:
         """Quantized."""
@@ -33,30 +38,36 @@ class OrderEmbedding:
         return rows
 
 
+class RawRows:
+    """A partition's rows of one model, as float16. A vector is zero if training never moved it."""
+
+    def __init__(self, model: Model, diagnostics: Diagnostics, partition: int) -> None:
+        self._kind, self._rows = model.kind, model.rows(partition)
+        self._is_trained = diagnostics.is_trained[partition].read()
+
+    def table(self, table: int, vertices: slice) -> np.ndarray:
+        rows = self._rows[table :: self._kind.tables][vertices].copy()
+        if table == 0:
+            rows[~self._is_trained[vertices]] = 0
+        return rows
+
+    def columns(self, vertices: slice) -> dict[str, np.ndarray]:
+        return {name: self.table(table, vertices) for table, name in enumerate(self._kind.columns)}
+
+
 class PartitionEmbedding:
     """It holds a partition's rows as they are stored, and widens a few vertices' at a time."""
 
     def __init__(self, embedding: OrderEmbedding, partition: int) -> None:
-        self.order, self.sides = (
-            embedding.trained.model.order,
-            embedding.graph.vertices(partition).sides,
-        )
-        self._transform, self._model = embedding.transform, embedding.trained.model.rows(partition)
-        self._is_trained = embedding.diagnostics.is_trained[partition].read()
+        self.raw = RawRows(embedding.trained.model, embedding.diagnostics, partition)
+        self.sides, self._transform = embedding.graph.vertices(partition).sides, embedding.transform
         self._smoothed = embedding.smoothed[partition].read() if embedding.smoothed else None
         self._diffused = embedding.diffused[partition].read() if embedding.diffused else None
         average = embedding.diagnostics.centre.sum(axis=0, keepdims=True)
         self._average = unit(average if average.any() else average + 1)
 
-    def raw(self, table: int, vertices: slice) -> np.ndarray:
-        """As float16. A vector is zero if training never moved it. Table 1 has the contexts."""
-        rows = self._model[table :: self.order][vertices].copy()
-        if table == 0:
-            rows[~self._is_trained[vertices]] = 0
-        return rows
-
     def centred(self, vertices: slice) -> np.ndarray:
-        return self._transform.centred(as_floats(self.raw(0, vertices)), self.sides[vertices])
+        return self._transform.centred(as_floats(self.raw.table(0, vertices)), self.sides[vertices])
 
     def published(self, vertices: slice) -> np.ndarray:
         if self._smoothed is None:

@@ -8,24 +8,26 @@ from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any
 
+from line_spark.postprocess.links import LinkEmbedding
 from line_spark.config import Settings, now
 from line_spark.errors import redact
 from line_spark.fs import Location
 from line_spark.postprocess.embedding import OrderEmbedding
-from line_spark.postprocess.write import Output
+from line_spark.postprocess.write import Finished, Output
 from line_spark.preprocess.freshness import time_range
 from line_spark.preprocess.prepare import GraphStats
 from line_spark.preprocess.source import Source
-from line_spark.store.figures import OrderFigures
+from line_spark.store.figures import GateReport, OrderFigures
 from line_spark.store.manifest import (
     SQL_SETTINGS,
     DensifySummary,
+    LinkSummary,
     Manifest,
     OrderSummary,
     hashed_sql,
 )
 from line_spark.store.version import Version
-from line_spark.train.fit import TrainingInput
+from line_spark.train.fit import TrainedModel, TrainingInput
 
 
 def fingerprint(stats: GraphStats, settings: Settings) -> str:
@@ -42,12 +44,13 @@ def describe_version(
     source: Source,
     stats: GraphStats,
     job: TrainingInput,
-    embeddings: list[OrderEmbedding],
+    finished: Finished,
     regions: list[list[int]],
     seconds: dict[str, float],
 ) -> Manifest:
     diff, plan, parent, totals = job.diff, job.plan, output.draft.parent, stats.totals
-    orders = {each.trained.model.order: each for each in embeddings}
+    orders = {each.order: each for each in finished.orders}
+    links, before = finished.links, parent.manifest.gate if parent else GateReport()
     dated = replace(output.settings, as_of=output.draft.as_of)
     degrees: Counter[int] = Counter()
     for degree, count in stats.degrees.items():
@@ -83,9 +86,11 @@ def describe_version(
         seconds=seconds,
         loss={order: each.trained.losses for order, each in orders.items()},
         orders={order: _summary(each) for order, each in orders.items()},
+        links=LinkSummary(links.score, plan.samples_for(links.trained.model.kind), _curve(links.trained)) if links else None,
         gate=replace(
             job.figures,
-            orders={order: _figures(order, each, parent) for order, each in orders.items()},
+            orders={order: _figures(each, before.orders.get(order)) for order, each in orders.items()},
+            links=_figures(links, before.links) if links else None,
         ),
         regions=regions,
         settings=public_settings(output.settings),
@@ -100,15 +105,16 @@ def _summary(embedding: OrderEmbedding) -> OrderSummary:
         likeness=found.neighbour_cosine,
         spread=found.spread,
         auc=found.trained_auc.value if found.trained_auc else None,
-        loss_curve=[round(loss, 4) for loss in embedding.trained.curve],
+        loss_curve=_curve(embedding.trained),
     )
 
 
-def _figures(order: int, embedding: OrderEmbedding, parent: Version | None) -> OrderFigures:
-    found, before = (
-        embedding.diagnostics,
-        parent.manifest.gate.orders.get(order) if parent else None,
-    )
+def _curve(trained: TrainedModel) -> list[float]:
+    return [round(loss, 4) for loss in trained.curve]
+
+
+def _figures(embedding: OrderEmbedding | LinkEmbedding, before: OrderFigures | None) -> OrderFigures:
+    found = embedding.diagnostics
     return OrderFigures(
         moved=found.moved,
         spread=found.spread,

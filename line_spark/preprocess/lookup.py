@@ -68,16 +68,3 @@ def _rows_in(stored: pa.Table, vertices: VertexIds) -> np.ndarray:
         )
         rows[mine] = np.where(found >= 0, theirs[found], -1)
     return rows
-
-
-def raw_columns(order: int) -> list[str]:
-    """The model table's columns for an order: its vectors, then its contexts if it has any."""
-    return [f"vertex_{order}", f"context_{order}"][:order]
-
-
-def start_column(order: int, table: int, two_sided: bool) -> str:
-    """The column whose mean over a vertex's neighbours is a good start for its row in a table.
-
-    With two sides, second order puts a vertex near its neighbours' contexts, not their vectors.
-    """
-    return raw_columns(order)[(table + two_sided) % order]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from line_spark.models import ORDERS
 from line_spark.preprocess.edge_auc import InnerEdges, Wins, count_wins
 from line_spark.preprocess.graph import PartitionLists, Vertices
 from line_spark.preprocess.holdout import FEWEST_TO_SCORE, are_candidates
 from line_spark.preprocess.ids import keys_of
-from line_spark.preprocess.lookup import Lookup, raw_columns
+from line_spark.preprocess.lookup import Lookup
 from line_spark.preprocess.signatures import are_new, chances_to_tell, may_hold
 from line_spark.records import take
 from line_spark.store.figures import Auc, share
@@ -94,7 +95,7 @@ def _parents_wins(
 ) -> Wins:
     if not len(ends[0]):
         return Wins()
-    columns = raw_columns(best_order(parent)[0])
+    columns = ORDERS[best_order(parent)[0]].columns
     vectors = Lookup(parent, take(vertices, ends[0])).column(MODEL, columns[0])
     contexts = Lookup(parent, take(vertices, ends[1])).column(MODEL, columns[-1])
     return count_wins(inner, ends, vectors, contexts)

@@ -79,7 +79,14 @@ class GateReport:
     graph: GraphFigures | None = None  # None without a parent
     freshness: Freshness | None = None  # None without --time-col
     orders: dict[int, OrderFigures] = field(default_factory=dict)
+    links: OrderFigures | None = None  # of the link model
     breaks_space: bool = False  # if it is published all the same, it gets a new space_id
+
+    @property
+    def models(self) -> dict[str, OrderFigures]:
+        """By name."""
+        orders = {f"order {order}": figures for order, figures in self.orders.items()}
+        return orders | ({"the link model": self.links} if self.links else {})
 
     @property
     def held_out_auc(self) -> Auc | None:
@@ -89,7 +96,7 @@ class GateReport:
 
     @property
     def drift(self) -> float | None:
-        found = [order.drift for order in self.orders.values() if order.drift is not None]
+        found = [order.drift for order in self.models.values() if order.drift is not None]
         return max(found, default=None)
 
     def summary(self) -> dict[str, str]:

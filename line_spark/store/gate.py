@@ -35,11 +35,11 @@ def judge(report: GateReport, settings: Settings) -> GateReport:
     # A tiny parent has no space worth keeping.
     has_space = not report.graph or report.graph.before.edges >= _FEWEST_EDGES_FOR_SHARES
     drifts = []
-    for order, figures in report.orders.items():
+    for name, figures in report.models.items():
         for order_check in _ORDER_CHECKS:
-            failures += [f"order {order} {failure}" for failure in order_check(figures, settings)]
+            failures += [f"{name} {failure}" for failure in order_check(figures, settings)]
         if has_space:
-            drifts += [f"order {order} {failure}" for failure in _drift(figures, settings)]
+            drifts += [f"{name} {failure}" for failure in _drift(figures, settings)]
     return replace(report, failures=failures + drifts, breaks_space=bool(drifts))
 
 

@@ -83,7 +83,7 @@ class RunRecord:
     fingerprint: str | None = None
     work_format: int | None = None
     plan: dict[str, Any] | None = None
-    checkpoints: dict[int, Any] = field(default_factory=dict)  # by order
+    checkpoints: dict[int, Any] = field(default_factory=dict)  # by model
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import Any
 
 from line_spark.config import MOST_AHEAD, ModelTraits
 from line_spark.store.figures import GateReport
+from line_spark.store.link_score import LinkScore
 
 FORMAT = 3
 ACCEPTED, REJECTED, UNPUBLISHED, WITHDRAWN = "accepted", "rejected", "unpublished", "withdrawn"
@@ -76,6 +77,13 @@ class OrderSummary:
 
 
 @dataclass(frozen=True)
+class LinkSummary:
+    score: LinkScore
+    samples: int
+    loss_curve: list[float]
+
+
+@dataclass(frozen=True)
 class Manifest:
     """docs/store.md explains each field."""
 
@@ -115,6 +123,7 @@ class Manifest:
     seconds: dict[str, float] = field(default_factory=dict)
     loss: dict[int, list[float]] = field(default_factory=dict)
     orders: dict[int, OrderSummary] = field(default_factory=dict)
+    links: LinkSummary | None = None
 
     @property
     def stored_vertices(self) -> int:

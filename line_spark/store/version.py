@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from line_spark.models import ModelKind
 from line_spark.errors import InputError, LineError
 from line_spark.fs import Location, map_files
 from line_spark.records import from_json
@@ -75,6 +76,11 @@ class Version:
     @cached_property
     def settings(self) -> StoredSettings:
         return from_json(StoredSettings, self.manifest.settings)
+
+    @property
+    def models(self) -> list[ModelKind]:
+        """Those in `model/`. Link vectors of 0.1.0 came from the orders, with no model of their own."""
+        return [kind for kind in self.settings.models if self.manifest.links or not kind.is_softmax]
 
     def write_manifest(self, manifest: Manifest) -> "Version":
         self.manifest_file.write_json(asdict(manifest))

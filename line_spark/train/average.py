@@ -193,4 +193,4 @@ def pull_shared(
 
 
 def _first_row(context: TrainingContext, block: int) -> int:
-    return context.initializer.order * int(context.blocks.first_vertices[block])
+    return context.initializer.kind.tables * int(context.blocks.first_vertices[block])

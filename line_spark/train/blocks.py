@@ -1,6 +1,6 @@
 """Parameter blocks: runs of partitions whose rows of the model are kept and merged together.
 
-The model's row for vertex v is `order * v` and, in second order, its context is the next row. So a
+The model's row for vertex v is `tables * v`, and its context, if it has one, is the next row. So a
 block's rows are one range. There are never more blocks than shards, however large the graph.
 """
 

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from line_spark.models import ModelKind
 from line_spark.array_files import StoredArray, is_whole
 from line_spark.fs import Location, map_files, parallel_map
 from line_spark.log import log
@@ -10,7 +11,7 @@ from line_spark.records import fields_of, from_json
 from line_spark.store.lease import Run, RunRecord
 from line_spark.train.plan import Plan
 
-_WORK_FORMAT = 4  # of checkpoints and plans; a run in another is not resumed
+_WORK_FORMAT = 5  # of checkpoints and plans; a run in another is not resumed
 _ARRAYS = ("start", "private", "shared", "copies", "model", "clusters")
 
 
@@ -39,27 +40,29 @@ class Checkpoint:
         return {array.file.parent for array in self.arrays}
 
 
-def save(run: Run, order: int, checkpoint: Checkpoint) -> None:
+def save(run: Run, model: int, checkpoint: Checkpoint) -> None:
     def described(array: StoredArray) -> dict[str, Any]:
         name = array.file.relative.removeprefix(run.work_root.relative).lstrip("/")
         return fields_of(array) | {"file": name}  # with no credentials
 
     arrays = {name: [*map(described, getattr(checkpoint, name))] for name in _ARRAYS}
-    run.note(checkpoints=run.record.checkpoints | {order: fields_of(checkpoint) | arrays})
+    run.note(checkpoints=run.record.checkpoints | {model: fields_of(checkpoint) | arrays})
 
 
-def load(run: Run, order: int) -> Checkpoint | None:
+def load(run: Run, model: int) -> Checkpoint | None:
+    """`model` is a `ModelKind`'s number."""
+
     def located(saved: dict[str, Any]) -> StoredArray:
         file = run.work_root / saved["file"]
         return StoredArray(file, saved["offset"], saved["dtype"], tuple(saved["shape"]))
 
-    saved = run.record.checkpoints.get(order)
+    saved = run.record.checkpoints.get(model)
     return saved and Checkpoint(**saved | {name: [*map(located, saved[name])] for name in _ARRAYS})
 
 
 def saved_clusters(run: Run) -> list[StoredArray]:
     """Those of the run's checkpoints, if it has any."""
-    saved = filter(None, (load(run, order) for order in run.record.checkpoints))
+    saved = filter(None, (load(run, model) for model in run.record.checkpoints))
     return next((each.clusters for each in saved), [])
 
 
@@ -67,7 +70,7 @@ def delete_replaced(old: Checkpoint, new: Checkpoint) -> None:
     map_files(Location.delete, [*old.folders - new.folders])
 
 
-def resume(run: Run, plan: Plan) -> Plan:
+def resume(run: Run, plan: Plan, models: list[ModelKind]) -> Plan:
     """Adopt a dead run of the same job, and return its plan; clear away dead runs it replaces."""
     run.note(work_format=_WORK_FORMAT, plan=asdict(plan))
     with run.lock():
@@ -89,14 +92,14 @@ def resume(run: Run, plan: Plan) -> Plan:
         f"{plan.samples:,} samples an order, on {plan.shards} shard(s) of {plan.threads} "
         f"thread(s), in {plan.rounds} round(s)."
     )
-    for order in list(run.record.checkpoints):
-        last = load(run, order)
+    for kind in (each for each in models if each.number in run.record.checkpoints):
+        last = load(run, kind.number)
         if last and all(parallel_map(is_whole, last.arrays, run.work_root.requests_at_once)):
-            log.info("Resuming order %s after round %d of %d.", order, last.rounds, plan.rounds)
+            log.info("Resuming %s after round %d of %d.", kind.label, last.rounds, plan.rounds)
         else:
-            log.info("A file of order %s's checkpoint is lost, so that order starts again.", order)
-            kept = {key: saved for key, saved in run.record.checkpoints.items() if key != order}
-            run.note(checkpoints=kept)
+            log.info("A file of the checkpoint of %s is lost, so that starts again.", kind.label)
+            saved = run.record.checkpoints.items()
+            run.note(checkpoints={key: each for key, each in saved if key != kind.number})
     return plan
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from line_spark.models import ORDERS, ModelKind
 from line_spark import thresholds
 from line_spark.config import Settings
 from line_spark.kernels.simd import padded
@@ -74,6 +75,10 @@ class Layout:
         most = thresholds.GLOBAL_NEGATIVES_VERTICES * (8 if self.settings.uses_raw_rows else 1)
         return self.shards == 1 or self.size.vertices <= most
 
+    @property
+    def largest_model(self) -> ModelKind:
+        return max(self.settings.models, key=lambda kind: kind.tables)
+
     @cached_property
     def blocks(self) -> int:
         """Up to one for each shard, to share the merging; but each pair of the two costs requests."""
@@ -85,18 +90,18 @@ class Layout:
     @property
     def bytes_to_merge(self) -> float:
         """Every shard's deltas, with their routing."""
-        held = self.shards * max(map(self.shared_rows, self.settings.orders))
+        held = self.shards * max(map(self.shared_rows, self.settings.models))
         return held * (self.settings.dim + 1 + _ROUTING_BYTES)
 
-    def private_rows(self, order: int) -> float:
+    def private_rows(self, kind: ModelKind) -> float:
         """Of a shard."""
-        return self.size.vertices * (order if self.shards == 1 else (order - 1) / self.shards)
+        return self.size.vertices * (kind.tables if self.shards == 1 else (kind.tables - 1) / self.shards)
 
-    def shared_rows(self, order: int) -> float:
+    def shared_rows(self, kind: ModelKind) -> float:
         """Of a shard. Each arc into a vertex may bring its row in."""
         if self.global_negatives:
             return self.size.vertices * (self.shards > 1)
-        return self.size.reaching(self.shards, more_arcs=order == 1)
+        return self.size.reaching(self.shards, more_arcs=kind.tables == 1)
 
     @property
     def neighbours_elsewhere(self) -> float:
@@ -117,13 +122,13 @@ class Layout:
         guess = np.clip(150 * self.size.vertices / self.size.entries, 3, 42)
         return round(guess) * (self.settings.smooth != "off")
 
-    def round_traffic(self, order: int) -> Traffic:
+    def round_traffic(self, kind: ModelKind) -> Traffic:
         vertices, dim = self.size.vertices, self.settings.dim
-        held = self.shards * self.shared_rows(order)
+        held = self.shards * self.shared_rows(kind)
         written = read = held
         if one_copy_pays(vertices, self.shards, held):
             written, read = vertices, self.shards * vertices
-        model = 2 * dim * order * vertices
+        model = 2 * dim * kind.tables * vertices
         return Traffic(model + (dim + 1) * (held + written), model + (dim + 1) * (held + read))
 
     def step_traffic(self, dim: int) -> Traffic:
@@ -144,7 +149,7 @@ class Cost:
 
 
 def predict(layout: Layout) -> Cost:
-    traffic = layout.round_traffic(max(layout.settings.orders))
+    traffic = layout.round_traffic(layout.largest_model)
     return Cost(
         task_bytes=task_bytes(layout),
         written_bytes=round(traffic.written),
@@ -166,8 +171,8 @@ def task_bytes(layout: Layout) -> int:
 def _needs(layout: Layout) -> dict[str, float]:
     """What a task holds for a shard, for a block and for a partition."""
     size, settings, is_sharded = layout.size, layout.settings, layout.shards > 1
-    halves, quantized, order = 2 * padded(settings.dim), settings.dim + 1, max(settings.orders)
-    private, shared = layout.private_rows(order), layout.shared_rows(order)
+    halves, quantized, kind = 2 * padded(settings.dim), settings.dim + 1, layout.largest_model
+    private, shared = layout.private_rows(kind), layout.shared_rows(kind)
     arcs = size.arcs / layout.shards
     partition_rows, partition_arcs = size.vertices / size.partitions, size.arcs / size.partitions
     block_rows = partition_rows * -(-size.partitions // layout.blocks)
@@ -177,7 +182,7 @@ def _needs(layout: Layout) -> dict[str, float]:
         + shared * (quantized + _ALIAS_BYTES)
         + arcs * _ALIAS_BYTES,
         "building a shard": arcs * _BUILD_BYTES,
-        "starting a block": block_rows * (order * halves * (1 + is_sharded) + 3 * quantized)
+        "starting a block": block_rows * (kind.tables * halves * (1 + is_sharded) + 3 * quantized)
         + 2 * layout.neighbours_elsewhere * smoothed
         + 4 * partition_rows * halves,
         "merging": is_sharded * 7 * block_rows * quantized
@@ -186,7 +191,7 @@ def _needs(layout: Layout) -> dict[str, float]:
         if is_sharded
         else 2 * size.vertices * quantized + _smoothing_lists_bytes(size),
         "building a partition": partition_arcs * _BUILD_BYTES,
-        "writing": partition_rows * halves * (4 + 4 * len(settings.orders))
+        "writing": partition_rows * halves * (4 + 4 * len(settings.models))
         + partition_arcs * 2 * _ENTRY_BYTES,
     }
 
@@ -198,10 +203,10 @@ def _smoothing_lists_bytes(size: GraphSize) -> float:
 def _work_bytes(layout: Layout) -> int:
     """A round or a smoothing step is deleted only once the next is safe, so two exist at the peak."""
     size, dim, orders = layout.size, layout.settings.dim, layout.settings.orders
-    models = [2 * dim * order * size.vertices for order in orders]
-    held = layout.shards * layout.shared_rows(orders[-1])
+    models = [2 * dim * kind.tables * size.vertices for kind in layout.settings.models]
+    held = layout.shards * layout.shared_rows(layout.largest_model)
     shard_files = size.arcs * _ALIAS_BYTES + held * (_ALIAS_BYTES + _ROUTING_BYTES)
-    a_round = layout.round_traffic(orders[-1]).written
+    a_round = layout.round_traffic(layout.largest_model).written
     before = a_round if layout.rounds > 1 else models[-1] * (layout.shards > 1)
     training = sum(models[:-1]) + shard_files + a_round + before
     saved = 2 * (dim + 1) * size.vertices * len(orders)
@@ -222,9 +227,7 @@ def _requests(layout: Layout) -> int:
         return a_step * (min(1, steps) if dim <= layout.widest_in_one_task else 1 + steps)
 
     # Routing the rows before the rounds and gathering them after cost about two more.
-    an_order = (layout.rounds + 2) * a_round + smoothing(
-        layout.settings.dim, layout.smoothing_steps
-    )
+    training = len(layout.settings.models) * (layout.rounds + 2) * a_round
+    smoothed = len(layout.settings.orders) * smoothing(layout.settings.dim, layout.smoothing_steps)
     locality = smoothing(LOCALITY_DIM, LOCALITY_STEPS) * (shards > 1)
-    orders = len(layout.settings.orders)
-    return _FOR_A_RUN + _FOR_A_PARTITION * partitions + locality + orders * an_order
+    return _FOR_A_RUN + _FOR_A_PARTITION * partitions + locality + training + smoothed

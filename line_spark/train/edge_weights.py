@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from line_spark.models import ORDERS, ModelKind
 from line_spark.array_files import Stored, StoredArray
 from line_spark.config import Settings
 from line_spark.preprocess.diff import VertexStatus
@@ -14,17 +15,17 @@ _FOCUS_CHANGED, _FOCUS_RESTARTED = 1.5, 5.0  # how much more a refresh samples s
 
 @dataclass(frozen=True)
 class Objective:
-    """One order of one graph, and what else decides how often a source is sampled."""
+    """One model of one graph, and what else decides how often a source is sampled."""
 
     graph: Graph
-    order: int
+    kind: ModelKind
     settings: Settings
     pagerank: list[StoredArray] | None = None
     status: list[Stored[VertexStatus]] | None = None  # in a refresh
 
     @property
     def ignores_direction(self) -> bool:
-        return self.order == 1 and self.graph.directed
+        return self.kind == ORDERS[1] and self.graph.directed
 
     def outgoing(self, segment: Adjacency) -> np.ndarray:
         return (

@@ -1,4 +1,4 @@
-"""Training one order, from its shards to its model."""
+"""Training one model, from its shards to its rows."""
 
 import contextlib
 import time
@@ -9,6 +9,7 @@ from datetime import timedelta
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from line_spark.models import ORDERS, ModelKind
 from line_spark.array_files import StoredArray
 from line_spark.config import Settings
 from line_spark.log import log
@@ -35,7 +36,7 @@ from line_spark.train.warm_start import WarmStart, with_copies
 class TrainingInput:
     graph: Graph  # as the user gave it
     without_held_out: Graph
-    densified: Graph  # the last, with any second-order arcs: what SGD samples
+    densified: Graph  # the last, with any second-order arcs: what the orders sample
     densified_below: int  # neighbours; 0 if it was not
     diff: GraphDiff | None
     figures: GateReport  # of the table
@@ -47,9 +48,13 @@ class TrainingInput:
         """Refreshes since the cold run."""
         return self.diff.parent.manifest.generation + 1 if self.diff else 0
 
+    def inherited_by(self, kind: ModelKind) -> GraphDiff | None:
+        """None if this model starts cold, as when the parent has no link model."""
+        return self.diff if self.diff and kind in self.diff.parent.models else None
+
 
 @dataclass(frozen=True)
-class TrainedOrder:
+class TrainedModel:
     model: Model
     losses: list[float]  # by round
     curve: list[float]  # at finer steps
@@ -69,20 +74,20 @@ def with_clusters(tasks: TaskRunner, run: Run, job: TrainingInput) -> TrainingIn
     return replace(job, clusters=clusters)
 
 
-def train_order(
-    tasks: TaskRunner, run: Run, job: TrainingInput, settings: Settings, order: int
-) -> TrainedOrder:
+def train_model(
+    tasks: TaskRunner, run: Run, job: TrainingInput, settings: Settings, kind: ModelKind
+) -> TrainedModel:
     """It resumes from the run's checkpoint, if there is one."""
-    initializer = Initializer(order, settings.dim, settings.seed)
+    initializer = Initializer(kind, settings.dim, settings.seed)
     blocks = ParameterBlocks(job.graph.partitioning, job.plan.blocks)
-    last = checkpoint.load(run, order)
+    last = checkpoint.load(run, kind.number)
     if not (last and last.model):
-        tasks = tasks.labelled(f"order {order}")
-        temporary = tasks.within(f"{GRAPH}/order-{order}")
+        tasks = tasks.labelled(kind.label)
+        temporary = tasks.within(f"{GRAPH}/{kind.folder}")
         context = _training_context(temporary, job, settings, initializer, blocks)
-        last = _train(tasks.within(f"order-{order}"), temporary, run, job, context, last)
+        last = _train(tasks.within(kind.folder), temporary, run, job, context, last)
         temporary.folder.delete()
-    return TrainedOrder(Model(initializer, blocks, last.model), last.losses, last.curve)
+    return TrainedModel(Model(initializer, blocks, last.model), last.losses, last.curve)
 
 
 def _training_context(
@@ -92,12 +97,14 @@ def _training_context(
     initializer: Initializer,
     blocks: ParameterBlocks,
 ) -> TrainingContext:
-    ranks, status = None, job.diff.status if job.diff else None
-    if initializer.order == 2 and settings.prestige == "pagerank":
+    kind, diff = initializer.kind, job.inherited_by(initializer.kind)
+    ranks, status = None, diff.status if diff else None
+    if kind == ORDERS[2] and settings.prestige == "pagerank":
         with tasks.progress.stage("pagerank"):
             ranks = pagerank(tasks, job.densified)
     with tasks.progress.stage("shard"):
-        objective = Objective(job.densified, initializer.order, settings, ranks, status)
+        graph = job.without_held_out if kind.is_softmax else job.densified
+        objective = Objective(graph, kind, settings, ranks, status)
         shards = build_shards(tasks, objective, job.plan, job.clusters)
     held = sum(len(shard.shared) for shard in shards)
     one_copy = one_copy_pays(job.graph.partitioning.vertices, len(shards), held)
@@ -114,14 +121,14 @@ def _train(
     context: TrainingContext,
     last: Checkpoint | None,
 ) -> Checkpoint:
-    order = context.initializer.order
+    kind, diff = context.initializer.kind, job.inherited_by(context.initializer.kind)
     with tasks.progress.stage("shard"):
         routings = rounds.route_blocks(temporary, context)
     if not last:
-        with tasks.progress.stage("inherit" if job.diff else "train"):
+        with tasks.progress.stage("inherit" if diff else "train"):
             start = None
-            if job.diff:
-                start = WarmStart(job.graph, job.diff, context.blocks, context.initializer)
+            if diff:
+                start = WarmStart(job.graph, diff, context.blocks, context.initializer)
                 start = with_copies(temporary.within("start"), start)
             last = rounds.first_checkpoint(tasks, context, routings, start)
     with tasks.progress.stage("train"):
@@ -129,7 +136,7 @@ def _train(
             rounds.run_rounds(tasks, context, routings, last), context, last.rounds
         ):
             newer = replace(done, clusters=job.clusters)
-            checkpoint.save(run, order, newer)
+            checkpoint.save(run, kind.number, newer)
             checkpoint.delete_replaced(last, newer)
             last = newer
         rounds.delete_last_round(tasks, context)
@@ -140,10 +147,10 @@ def _logged(
     checkpoints: Iterator[Checkpoint], context: TrainingContext, done: int
 ) -> Iterator[Checkpoint]:
     """Pass on each round's checkpoint and, once the caller has saved it, log a line for it."""
-    started, plan, order = time.perf_counter(), context.plan, context.initializer.order
-    orders_left = 1 + max(context.settings.orders) - order
+    started, plan, kind = time.perf_counter(), context.plan, context.initializer.kind
+    models_left = sum(each.number >= kind.number for each in context.settings.models)
     bar = tqdm(
-        desc=f"order {order}",
+        desc=kind.label,
         total=plan.rounds,
         initial=done,
         unit="round",
@@ -154,13 +161,13 @@ def _logged(
         for last in checkpoints:
             yield last
             seconds, progress = time.perf_counter() - started, plan.progress[last.rounds]
-            rate = (progress - plan.progress[done]) / seconds  # of an order, in a second
+            rate = (progress - plan.progress[done]) / seconds  # of a model, in a second
             # Early rounds are mostly exchange and late ones mostly training, so take the mean pace.
             pace = (rate + (last.rounds - done) / plan.rounds / seconds) / 2
-            left = (orders_left - (progress + last.rounds / plan.rounds) / 2) / pace
+            left = (models_left - (progress + last.rounds / plan.rounds) / 2) / pace
             log.info(
-                f"order {order} round {last.rounds}/{plan.rounds} ({progress:.0%}): "
-                f"loss {last.losses[-1]:.4f}, {plan.samples * rate / 1e6:.1f}M samples/s, "
+                f"{kind.label} round {last.rounds}/{plan.rounds} ({progress:.0%}): "
+                f"loss {last.losses[-1]:.4f}, {plan.samples_for(kind) * rate / 1e6:.1f}M samples/s, "
                 f"{timedelta(seconds=round(left))} left"
             )
             bar.update()

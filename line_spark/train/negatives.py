@@ -1,18 +1,19 @@
-"""The negative distribution, degree^0.75, and each shard's part of it."""
+"""The negative distribution, a power of the degree, and each shard's part of it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from line_spark.models import ModelKind
 from line_spark.kernels.sparse import group_by, pair_ends, pair_keys, sum_repeats
 from line_spark.records import take
 from line_spark.train.edge_weights import SourceWeights
 from line_spark.train.partition import ShardedSegment
 
 
-def negative_weight(degrees: np.ndarray) -> np.ndarray:
-    return degrees**0.75
+def negative_weight(degrees: np.ndarray, kind: ModelKind) -> np.ndarray:
+    return degrees**kind.negative_power
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,15 @@ class Negatives:
     vertices: np.ndarray
     weights: np.ndarray
     sides: np.ndarray  # of the sources that it is a negative for
+    shares: np.ndarray  # of all samples, that have it as their target
 
 
 def as_negatives(weights: SourceWeights, sides: np.ndarray) -> Negatives:
     """All the vertices of a partition."""
     degrees = weights.out_weights + weights.in_weights + 2 * weights.lift
-    opposite = sides ^ weights.objective.graph.two_sided
-    return Negatives(weights.lists.span, negative_weight(degrees), opposite)
+    graph, drawn = weights.objective.graph, negative_weight(degrees, weights.objective.kind)
+    shares = ((weights.in_weights + weights.lift) / graph.weight).astype(np.float32)
+    return Negatives(weights.lists.span, drawn, sides ^ graph.two_sided, shares)
 
 
 def following_arcs(
@@ -42,5 +45,5 @@ def following_arcs(
     keys, arriving = sum_repeats(keys, incoming[arcs])
     shards, targets = pair_ends(keys)
     parts = everyone.weights[targets] * arriving / weights.in_weights[targets]
-    divided = Negatives(everyone.vertices[targets], parts, everyone.sides[targets])
+    divided = replace(take(everyone, targets), weights=parts)
     return ((shard, take(divided, positions)) for shard, positions in group_by(shards))

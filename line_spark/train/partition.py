@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from line_spark.models import ORDERS
 from line_spark.array_files import StoredArray
 from line_spark.kernels.hashing import hash_buckets
 from line_spark.kernels.sparse import pair_keys
@@ -82,7 +83,7 @@ def _goes_to_lower_end(objective: Objective) -> bool:
     That halves the shared rows in first order. Second order is less accurate unless a source's arcs
     stay together, and a shard can mask only those neighbours that it holds.
     """
-    return objective.order == 1 and not objective.settings.skip_neighbour_negatives
+    return objective.kind == ORDERS[1] and not objective.settings.skip_neighbour_negatives
 
 
 def _is_lower(

@@ -6,6 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from line_spark.models import ModelKind
+from line_spark.train.link_plan import COLD_RATE, SHARE_OF_SAMPLES, LinkPlan, choose_temperature
+from line_spark.store.link_score import LinkScore
 from line_spark import thresholds
 from line_spark.config import Settings
 from line_spark.errors import InputError
@@ -50,6 +53,10 @@ class Plan:
     widest_in_one_task: int  # the most dimensions at which one task can smooth the whole graph
     cost: Cost
     duration: Duration
+    links: LinkPlan | None = None
+
+    def samples_for(self, kind: ModelKind) -> int:
+        return self.links.samples if self.links and kind.is_softmax else self.samples
 
     @property
     def progress(self) -> np.ndarray:
@@ -63,13 +70,14 @@ class Plan:
 def choose_effort(vertices: int, arcs: int, settings: Settings, restarted: int | None) -> Effort:
     """`restarted` counts a refresh's vertices that start anew, and is None in a cold run."""
     # A vertex needs more samples the more neighbours it has, but far from in proportion. Small
-    # graphs get a floor, and ranking links keeps gaining after classification has stopped.
+    # graphs get a floor.
     each = 550 * math.sqrt(arcs / vertices)
-    if not settings.uses_raw_rows:  # the larger the graph, the more of the work smoothing does
+    if settings.smooth != "off" and not settings.bipartite:
+        # The larger the graph, the more of the work smoothing does.
         share = min(1, max(0.6, (2**17 / vertices) ** 0.25))
         each = max(each * share, min(each, _SAMPLES_TO_GET_GOING))
     floor = min(10_000_000, 20_000 * vertices)
-    cold = round(max(each * vertices, 10 * arcs, floor) * (3 if settings.links else 1))
+    cold = round(max(each * vertices, 10 * arcs, floor))
     if restarted is None:
         return Effort(settings.samples or cold, settings.learning_rate, 1)
     share = restarted / vertices
@@ -77,6 +85,20 @@ def choose_effort(vertices: int, arcs: int, settings: Settings, restarted: int |
     # Beyond a cold run's samples, steps shrink, or the vectors would wander out of their space.
     rate = max(_REFRESH_RATE, share) / max(1, samples / cold)
     return Effort(samples, settings.learning_rate * rate, rate * samples / cold)
+
+
+def plan_links(
+    vertices: int, arcs: int, settings: Settings, effort: Effort, before: LinkScore | None
+) -> LinkPlan:
+    """`effort` is the orders', and `before` the score of the link model that a refresh continues."""
+    cold = choose_effort(vertices, arcs, replace(settings, samples=None), None).samples
+    if before:
+        samples, cold = (math.ceil(each * SHARE_OF_SAMPLES) for each in (effort.samples, cold))
+        rate = COLD_RATE * effort.learning_rate / settings.learning_rate
+        return LinkPlan(samples, cold, rate, before.temperature)
+    samples = math.ceil((settings.samples or cold) * SHARE_OF_SAMPLES)
+    temperature = choose_temperature(vertices, arcs, settings.bipartite)
+    return LinkPlan(samples, samples, COLD_RATE, temperature)
 
 
 def make_plan(

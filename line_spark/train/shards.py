@@ -9,7 +9,7 @@ import numpy as np
 from line_spark.array_files import Stored, StoredArray, writing
 from line_spark.fs import Location, parallel_map
 from line_spark.kernels.sampling import Draws, Sampler, build_sampler
-from line_spark.kernels.sparse import compact, group_by, index_in, indptr_of, pair_ends, pair_keys
+from line_spark.kernels.sparse import compact, group_by, index_in, indptr_of, pair_ends, pair_keys, totals_by
 from line_spark.preprocess.graph import Adjacency
 from line_spark.records import concat, take
 from line_spark.spark.shuffle import Inbox, Message, Shuffle
@@ -145,25 +145,25 @@ class _Holders:
     """For each row of a partition's vertices, the first and the last shard with an arc at it."""
 
     def __init__(self, objective: Objective, span: np.ndarray) -> None:
-        self._objective, self._first_row = objective, objective.order * span[0]
-        self._first = np.full(objective.order * len(span), np.iinfo(np.int32).max, np.int32)
-        self._last = np.full(objective.order * len(span), -1, np.int32)
+        self._objective, self._first_row = objective, objective.kind.tables * span[0]
+        self._first = np.full(objective.kind.tables * len(span), np.iinfo(np.int32).max, np.int32)
+        self._last = np.full(objective.kind.tables * len(span), -1, np.int32)
 
     def add(self, segment: ShardedSegment) -> None:
-        objective, order = self._objective, self._objective.order
+        objective, tables = self._objective, self._objective.kind.tables
         for table, weights, shards in [
             (0, objective.outgoing(segment.lists), segment.outgoing),
-            (order - 1, objective.incoming(segment.lists), segment.incoming),
+            (tables - 1, objective.incoming(segment.lists), segment.incoming),
         ]:
-            rows = order * segment.lists.owners[weights > 0] + table
+            rows = tables * segment.lists.owners[weights > 0] + table
             np.minimum.at(self._first, rows, shards[weights > 0])
             np.maximum.at(self._last, rows, shards[weights > 0])
 
     def private_rows(self, global_negatives: bool) -> Iterator[tuple[int, np.ndarray]]:
         """By shard, the rows that no other holds."""
-        is_private, order = self._first == self._last, self._objective.order
+        is_private, tables = self._first == self._last, self._objective.kind.tables
         if global_negatives:
-            is_private[order - 1 :: order] = False
+            is_private[tables - 1 :: tables] = False
         rows = np.flatnonzero(is_private).astype(np.int32)
         for shard, positions in group_by(self._last[rows]):
             yield shard, self._first_row + rows[positions]
@@ -179,13 +179,14 @@ def _build_shard(
     del pieces
     private = inbox.records(_PRIVATE) if plan.shards > 1 else None
     rows = _local_rows(arcs, negatives, objective, private)
-    sampler = build_sampler(_draws(arcs, negatives, rows), len(rows), plan.threads)
+    shares = _row_shares(arcs, negatives, rows, objective) if objective.kind.is_softmax else None
+    sampler = build_sampler(_draws(arcs, negatives, rows), len(rows), plan.threads, shares)
     first_rows = (
-        ParameterBlocks(objective.graph.partitioning, plan.blocks).first_vertices * objective.order
+        ParameterBlocks(objective.graph.partitioning, plan.blocks).first_vertices * objective.kind.tables
     )
     with writing(folder, "shard", shard) as writer:
         neighbours = None
-        if objective.settings.skip_neighbour_negatives:
+        if objective.settings.skip_neighbour_negatives and not objective.kind.is_softmax:
             sources, targets = pair_ends(np.sort(pair_keys(rows.sources, rows.targets)))
             neighbours = writer.add(indptr_of(sources, len(rows))), writer.add(targets)
         return Shard(
@@ -200,11 +201,11 @@ def _build_shard(
 def _local_rows(
     arcs: _SampledArcs, negatives: Negatives, objective: Objective, private: list[np.ndarray] | None
 ) -> _LocalRows:
-    order = np.int32(objective.order)
-    sources = order * arcs.sources
-    targets, drawn = (order * each + (order - 1) for each in (arcs.targets, negatives.vertices))
+    tables = np.int32(objective.kind.tables)
+    sources = tables * arcs.sources
+    targets, drawn = (tables * each + (tables - 1) for each in (arcs.targets, negatives.vertices))
     if private is None:  # a lone shard holds the whole model, just as that is stored
-        everything = np.arange(order * objective.graph.partitioning.vertices, dtype=np.int32)
+        everything = np.arange(tables * objective.graph.partitioning.vertices, dtype=np.int32)
         return _LocalRows(everything, everything[:0], sources, targets, drawn)
 
     rows, positions = compact(np.concatenate([sources, targets, drawn]))
@@ -213,6 +214,18 @@ def _local_rows(
     local[np.argsort(is_shared, kind="stable")] = np.arange(len(rows))
     ends = np.split(local[positions], [len(sources), 2 * len(sources)])
     return _LocalRows(rows[~is_shared], rows[is_shared], *ends)
+
+
+def _row_shares(
+    arcs: _SampledArcs, negatives: Negatives, rows: _LocalRows, objective: Objective
+) -> np.ndarray:
+    """About the share of all shards' samples that has each row as its source or its target."""
+    as_target = np.zeros(len(rows))
+    as_target[rows.negatives] = negatives.shares
+    as_source = totals_by(rows.sources, arcs.weights, len(rows)) / objective.graph.arcs
+    if objective.kind.tables == 1:  # it is each as often, though this shard may see only one
+        return 2 * np.maximum(as_source, as_target)
+    return as_source + as_target
 
 
 def _draws(arcs: _SampledArcs, negatives: Negatives, rows: _LocalRows) -> list[Draws]:

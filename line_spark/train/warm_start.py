@@ -13,7 +13,7 @@ from line_spark.kernels.simd import bits
 from line_spark.kernels.sparse import squares
 from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.graph import Graph
-from line_spark.preprocess.lookup import Lookup, raw_columns, start_column
+from line_spark.preprocess.lookup import Lookup
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.tables import MODEL
 from line_spark.store.version import Version
@@ -59,25 +59,26 @@ class WarmStart:
 
     def rows(self, block: int) -> np.ndarray:
         """All of a block's, as in the model."""
-        order, tables = self.initializer.order, self.inherited(block)
+        count, tables = self.initializer.kind.tables, self.inherited(block)
         if self.diff.restarted:
             # Every mean is of the parent's rows, so none is filled in until all are known.
-            means = [self._means(block, tables, table) for table in range(order)]
+            means = [self._means(block, tables, table) for table in range(count)]
             for table, (vertices, rows) in enumerate(means):
                 tables[vertices, table] = as_halves(rows)
         rows = tables.reshape(-1, self.initializer.dim)
         missing = np.flatnonzero(~bits(rows).any(axis=1)).astype(np.int32)
-        first_row = np.int32(order * self.blocks.first_vertices[block])
+        first_row = np.int32(count * self.blocks.first_vertices[block])
         rows[missing] = as_halves(self.initializer.rows(first_row + missing))
         return rows
 
     def inherited(self, block: int) -> np.ndarray:
         """(vertices, tables, dim). A restarted vertex has zeros."""
-        columns, count = raw_columns(self.initializer.order), len(self.blocks.span(block))
+        columns, count = self.initializer.kind.columns, len(self.blocks.span(block))
         tables = np.empty((count, len(columns), self.initializer.dim), np.float16)
+        shrink = 1 if self.initializer.kind.is_softmax else _SHRINK
         for partition in self.blocks.partitions(block):
             stored = Lookup(self.diff.parent, self.graph.vertices(partition))
-            factors = np.float32(_SHRINK) * ~self.diff.status[partition].read().restarted
+            factors = np.float32(shrink) * ~self.diff.status[partition].read().restarted
             for table, name in enumerate(columns):
                 rows = as_halves(stored.column(MODEL, name) * factors[:, None])
                 tables[self.blocks.locate(partition)[1], table] = rows
@@ -85,9 +86,9 @@ class WarmStart:
 
     def _means(self, block: int, tables: np.ndarray, table: int) -> tuple[np.ndarray, np.ndarray]:
         """The vertices that have no row in a table but have a neighbour with one, and their means."""
-        order = self.initializer.order
-        column = start_column(order, table, self.graph.two_sided)
-        own = quantize(np.ascontiguousarray(tables[:, raw_columns(order).index(column)]))
+        kind = self.initializer.kind
+        column = kind.start_column(table, self.graph.two_sided)
+        own = quantize(np.ascontiguousarray(tables[:, kind.columns.index(column)]))
         copies = [each[column] for each in self.copies]
         known, vertices, rows = Neighbourhood(self.graph, self.blocks, block, own, copies), [], []
         for partition in self.blocks.partitions(block):
@@ -111,7 +112,7 @@ def with_copies(tasks: TaskRunner, start: WarmStart) -> WarmStart:
 def _share(block: int, folder: Location, start: WarmStart) -> dict[str, Copies]:
     tables, copies = start.inherited(block), {}
     with writing(folder, "block", block) as writer:
-        for table, name in enumerate(raw_columns(start.initializer.order)):
+        for table, name in enumerate(start.initializer.kind.columns):
             rows = quantize(np.ascontiguousarray(tables[:, table]))
             copies[name] = share_rows(writer, start.graph, start.blocks, block, rows)
     return copies

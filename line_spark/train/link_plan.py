@@ -1,0 +1,22 @@
+"""Choosing the link model's samples, rate and temperature. docs/method.md gives the reasons."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+LINK_NEGATIVES = 128
+COLD_RATE = 4.0  # over the root of a row's steps
+SHARE_OF_SAMPLES = 1 / 6  # of an order's
+
+
+@dataclass(frozen=True)
+class LinkPlan:
+    samples: int
+    cold_samples: int  # what it would have with no parent
+    rate: float
+    temperature: float
+
+
+def choose_temperature(vertices: int, arcs: int, two_sided: bool) -> float:
+    """A sharp softmax needs many candidates to tell apart, and many edges to learn them from."""
+    return round(float(np.clip(0.08 * (1.5e6 / arcs) ** 0.25, 0.08, 0.2)), 3)
