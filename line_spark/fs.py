@@ -7,6 +7,7 @@ import json
 import os
 import posixpath
 import re
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -188,11 +189,20 @@ class Location:
     def reader(self) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path)
 
-    def read_range(self, start: int, end: int) -> pa.Buffer:
+    def read_range(self, start: int = 0, end: int | None = None) -> pa.Buffer:
         """These bytes, or fewer if the file is shorter."""
-        with self.reader() as stream:
-            stream.seek(start)
-            return stream.read_buffer(end - start)
+        attempt = 1
+        while True:
+            try:
+                with self.reader() as stream:
+                    stream.seek(start)
+                    return stream.read_buffer(None if end is None else end - start)
+            except OSError as error:
+                # pyarrow does not retry if S3's error is longer than the bytes that it asked for.
+                if "Failed to flush response stream" not in str(error) or attempt == _S3_ATTEMPTS:
+                    raise
+                time.sleep(0.05 * 2**attempt)
+                attempt += 1
 
     @property
     def _has_folders(self) -> bool:
@@ -244,8 +254,7 @@ class Location:
                 sink.upload(source)
 
     def read_text(self) -> str:
-        with self.reader() as stream:
-            return stream.read().decode("utf-8-sig")
+        return self.read_range().to_pybytes().decode("utf-8-sig")
 
     def write_text(self, text: str) -> None:
         with self.replacing() as stream:

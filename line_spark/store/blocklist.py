@@ -48,8 +48,7 @@ def count(blocked: pa.Table) -> int:
 def read(file: Location) -> pa.Table:
     if not file.exists():
         return SCHEMA.empty_table()
-    with file.reader() as stream:
-        return pa.ipc.open_file(stream).read_all()
+    return pa.ipc.open_file(file.read_range()).read_all()
 
 
 def write(file: Location, blocked: pa.Table) -> None:

@@ -14,6 +14,7 @@ def test_spark_reads_edges_on_gcs(serve, edges, tmp_path):
     Location.of(edges).copy_to(Location.of(f"gs://anonymous@lake/edges/part-0.parquet{query}"))
     connector = {
         "impl": "com.google.cloud.hadoop.fs.gcs.GoogleHadoopFileSystem",
+        "block.size": 2**26,  # Hadoop 3.5's default, 64m, is not a number to this connector
         "auth.type": "UNAUTHENTICATED",
         "client.type": "HTTP_API_CLIENT",
         "storage.root.url": f"http://127.0.0.1:{port}/",

@@ -110,3 +110,13 @@ def test_a_store_on_gcs(serve, spark, cli, tmp_path):
     (tmp_path / "ids.txt").write_text("7\n")
     assert "c: removed 1" in cli("forget", address, "--ids", tmp_path / "ids.txt")
     assert 7 not in Embeddings.open(address).ids
+
+
+def test_a_read_shorter_than_the_servers_error_is_retried(monkeypatch):
+    for name, value in KEYS.items():
+        monkeypatch.setenv(name, value)
+    with s3_server(CONDA / "weed") as server, flaky_proxy(server.endpoint, 2) as (address, faults):
+        Location.of(f"s3://lake/LATEST{server.query}").write_text("v1")
+        query = server.query.replace(server.endpoint, address.removeprefix("http://"))
+        assert {Location.of(f"s3://lake/LATEST{query}").read_text() for _ in range(12)} == {"v1"}
+        assert faults["503", "pyarrow"] > 2
