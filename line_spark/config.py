@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from line_spark.models import ORDERS, ModelKind, link_model
 from line_spark.errors import InputError
+from line_spark.models import ORDERS, ModelKind, link_model
 
 Parser = Callable[[Any], Any]
 MOST_AHEAD = timedelta(days=2)  # of --as-of: enough for tomorrow's date in any time zone
@@ -253,7 +253,7 @@ class Settings(ModelTraits):
     samples: int | None = _model(
         None,
         whole(1),
-        "edge samples for each order, such as 300M or 2B, and a sixth of that for link vectors; else from the graph's size",
+        "edge samples for each order, such as 300M or 2B; else from the graph's size. Link vectors get a sixth",
     )
     sampling_floor: float = _model(
         0.25,

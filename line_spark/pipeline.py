@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame, SparkSession
 
-from line_spark.postprocess.links import finish_links
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.log import log
 from line_spark.postprocess.align import align
 from line_spark.postprocess.diagnostics import diagnose
 from line_spark.postprocess.embedding import OrderEmbedding
+from line_spark.postprocess.links import finish_links
 from line_spark.postprocess.manifest import describe_version, fingerprint
 from line_spark.postprocess.output_table import output_table
 from line_spark.postprocess.smooth import choose_transform, smooth
@@ -68,7 +68,9 @@ def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = Non
         manifest = publishing.earlier_attempt(job.run, job.draft, fingerprint(stats, settings))
         if not manifest:
             prepared = _prepare(job, graph, stats)
-            prepared = replace(prepared, plan=checkpoint.resume(job.run, prepared.plan, settings.models))
+            prepared = replace(
+                prepared, plan=checkpoint.resume(job.run, prepared.plan, settings.models)
+            )
             prepared = with_clusters(job.tasks, job.run, prepared)
             trained = [
                 train_model(job.tasks, job.run, prepared, settings, kind)
@@ -179,9 +181,7 @@ def _write(
         regions = write_tables(job.tasks, prepared.without_held_out, finished, output)
         blocklist.write(version.excluded_file, source.excluded)
         save_transforms(version, {each.order: each.transform for each in finished.orders})
-    return describe_version(
-        output, source, stats, prepared, finished, regions, progress.seconds()
-    )
+    return describe_version(output, source, stats, prepared, finished, regions, progress.seconds())
 
 
 def _announce(spark: SparkSession, settings: Settings, version: Version) -> None:

@@ -180,13 +180,20 @@ class Embeddings(Searches):
             self.version, self.column("degree"), quantized
         )
 
-    def infer(self, neighbours: Weighted, incoming: Weighted = (), side: str = "src") -> np.ndarray:
+    def infer(
+        self,
+        neighbours: Weighted,
+        incoming: Weighted = (),
+        side: str = "src",
+        column: str = "vector",
+    ) -> np.ndarray:
         """A vector for one new vertex, from its neighbours' ids, or a mapping of them to weights.
 
         In a directed graph, `neighbours` are its targets and `incoming` its sources. With
-        --bipartite, `side` is the new vertex's own. The first call loads the model.
+        --bipartite, `side` is the new vertex's own. `column` may also be "query" or "target". The
+        first call loads the model.
         """
-        from line_spark.infer.fold_in import fold_in
+        from line_spark.infer.fold_in import KnownRows, fold_in
         from line_spark.preprocess.graph import WEIGHT_TRANSFORMS, Adjacency
 
         settings, (frozen, known) = self.version.settings, self._frozen
@@ -217,4 +224,9 @@ class Embeddings(Searches):
             np.array([0, len(rows)]), np.arange(len(rows), dtype=np.int32), outgoing, arriving
         )
         sides = np.array([self._side(side)])
-        return fold_in(frozen, lists, sides, take(known, rows), contexts=False)["vector"][0]
+        fitted = fold_in(frozen, lists, sides, take(known, rows), contexts=False)
+        degree = (outgoing + arriving * settings.one_way).sum(keepdims=True)
+        published = frozen.published(KnownRows(degree, **fitted))
+        if column not in published:
+            raise InputError(f"This version can infer {', '.join(published)}, but not {column!r}.")
+        return published[column][0]

@@ -5,9 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from line_spark.models import ORDERS, ModelKind
-from line_spark.store.link_score import LinkScore
-from line_spark.train.link_plan import COLD_RATE, LINK_NEGATIVES
 from line_spark.kernels.quantize import (
     as_floats,
     as_halves,
@@ -21,12 +18,15 @@ from line_spark.kernels.simd import bits
 from line_spark.kernels.smoothing import WeightedLists, smooth_rows
 from line_spark.kernels.sparse import unit
 from line_spark.kernels.trainer import RoundSpec, SoftmaxSpec, empty_model, train
+from line_spark.models import ORDERS, ModelKind
 from line_spark.preprocess.graph import Adjacency
 from line_spark.records import fields_of
+from line_spark.store.link_score import LinkScore
 from line_spark.store.manifest import StoredSettings
 from line_spark.store.tables import EMBEDDINGS, MODEL, sides_of
 from line_spark.store.transform import Transform, filled, smoothing_step, transforms_of
 from line_spark.store.version import Version
+from line_spark.train.link_plan import COLD_RATE, LINK_NEGATIVES
 from line_spark.train.negatives import negative_weight
 from line_spark.train.neighbour_means import means_of, weighted_lists
 
@@ -48,7 +48,8 @@ class FrozenModel:
 
     @classmethod
     def of(cls, version: Version) -> "FrozenModel":
-        manifest, pools = version.manifest, {}
+        manifest = version.manifest
+        pools: dict[str, np.ndarray] = {}
         for kind in version.models:
             pools |= _draw_negatives(version, kind)
         score = manifest.links.score if manifest.links else None
@@ -66,7 +67,10 @@ class FrozenModel:
 
 def _draw_negatives(version: Version, kind: ModelKind) -> dict[str, np.ndarray]:
     """A file is a random sample of the vertices, so they are drawn from the first."""
-    vertices, random = version.read(MODEL, 0, [*version.id_columns, "degree"]), np.random.default_rng(0)
+    vertices, random = (
+        version.read(MODEL, 0, [*version.id_columns, "degree"]),
+        np.random.default_rng(0),
+    )
     weights, sides = negative_weight(vertices["degree"].to_numpy(), kind), sides_of(vertices)
     by_side = [weights * (sides == side) for side in range(1 + version.settings.bipartite)]
     by_side = [each if each.any() else weights for each in by_side]
@@ -102,9 +106,7 @@ def known_rows(
     version: Version, degrees: np.ndarray, read: Callable[[str, str], np.ndarray]
 ) -> KnownRows:
     """`read` takes a table and a column."""
-    raw = {
-        name: read(MODEL, name) for kind in version.models for name in kind.columns
-    }
+    raw = {name: read(MODEL, name) for kind in version.models for name in kind.columns}
     return KnownRows(degrees, read(EMBEDDINGS, "vector"), **raw)
 
 

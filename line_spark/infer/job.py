@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
@@ -18,6 +19,7 @@ from line_spark.postprocess.write import id_columns
 from line_spark.preprocess import exclusions
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.prepare import prepare_graph
+from line_spark.records import take
 from line_spark.spark.session import task_runner
 from line_spark.spark.storage import require_shared
 from line_spark.spark.tasks import TaskRunner
@@ -53,8 +55,9 @@ def infer(
         staged = staging.folder
         require_shared(tasks, [staging.work, staged])
         graph, id_type, address = _read_graph(tasks, version, settings, edges)
-        states, summary = _fit_all(tasks, graph, version)
-        tasks.map("write the vectors", graph.partitions, _write, graph, states, staged, id_type)
+        model = FrozenModel.of(version)
+        states, summary = _fit_all(tasks, graph, version, model)
+        tasks.map("write the vectors", graph.partitions, _write, graph, states, model, staged, id_type)
         # `recommend` reads the same rows again, to leave out the new vertices' links.
         read = public_settings(replace(settings, edges=address))
         read = {name: read[name] for name in [*settings.group("Input"), "as_of"]}
@@ -87,9 +90,9 @@ def _read_graph(
 
 
 def _fit_all(
-    tasks: TaskRunner, graph: Graph, version: Version
+    tasks: TaskRunner, graph: Graph, version: Version, model: FrozenModel
 ) -> tuple[list[PartitionState], Inferred]:
-    model, states = FrozenModel.of(version), look_up(tasks.within("pass-0"), graph, version)
+    states = look_up(tasks.within("pass-0"), graph, version)
     new = waiting = sum(state.waiting for state in states)
     passes = 0
     while waiting:
@@ -104,12 +107,19 @@ def _fit_all(
 
 
 def _write(
-    partition: int, graph: Graph, states: list[PartitionState], output: Location, id_type: str
+    partition: int,
+    graph: Graph,
+    states: list[PartitionState],
+    model: FrozenModel,
+    output: Location,
+    id_type: str,
 ) -> None:
     state, name = states[partition], part_name(partition)
     ids = pa.table(id_columns(graph.vertices(partition), id_type, graph.two_sided))
     has_vector = state.has_vector.read()
     inferred = has_vector & ~state.is_known.read()
-    vectors = as_lists(state.rows.read().vector[inferred])
-    write_table(output / name, ids.filter(inferred).append_column("vector", vectors))
+    table = ids.filter(inferred)
+    for column, rows in model.published(take(state.rows.read(), np.flatnonzero(inferred))).items():
+        table = table.append_column(column, as_lists(rows))
+    write_table(output / name, table)
     write_table(output / UNREACHED / name, ids.filter(~has_vector))

@@ -125,7 +125,9 @@ def softmax_steps(
             if step.target_share:
                 _move(model, target_of(batch, b), step.rate * error, source, softmax)
         for n in range(k if step.target_share else 0):
-            _move(model, target_of(rivals, n), step.rate, load(own.gradients, n * width, row), softmax)
+            _move(
+                model, target_of(rivals, n), step.rate, load(own.gradients, n * width, row), softmax
+            )
     return loss, measured
 
 
@@ -175,7 +177,9 @@ def _score(samples: int, own: _Scratch, softmax: Softmax) -> None:
                 factors = load(own.transposed, n * width + column * strip, vectors)
                 for b in range(len(_PANEL)):
                     value = item(own.sources, (first + b) * width + column)
-                    store(sums, b * strip, add_scaled(load(sums, b * strip, vectors), value, factors))
+                    store(
+                        sums, b * strip, add_scaled(load(sums, b * strip, vectors), value, factors)
+                    )
             for b in range(len(_PANEL)):
                 store(own.scores, (first + b) * k + n, load(sums, b * strip, vectors))
 

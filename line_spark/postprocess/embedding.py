@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.train.model import Model
 from line_spark.array_files import StoredArray
 from line_spark.kernels.quantize import as_floats, dequantize, empty_quantized, quantize_into
 from line_spark.kernels.sparse import squares, unit
@@ -13,6 +12,7 @@ from line_spark.preprocess.graph import Graph
 from line_spark.store.tables import row_groups
 from line_spark.store.transform import Transform, filled
 from line_spark.train.fit import TrainedModel
+from line_spark.train.model import Model
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,17 @@
 """Finishing the link model: choosing its score on the held-out edges, and measuring its drift."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from line_spark.array_files import StoredArray
 from line_spark.kernels.quantize import as_floats
 from line_spark.kernels.sparse import index_in, squares, unit
 from line_spark.postprocess.diagnostics import Diagnostics, diagnose
 from line_spark.preprocess.edge_auc import InnerEdges
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.lookup import Lookup
-from line_spark.array_files import StoredArray
 from line_spark.records import take
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.link_score import LinkScore

@@ -8,11 +8,11 @@ from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any
 
-from line_spark.postprocess.links import LinkEmbedding
 from line_spark.config import Settings, now
 from line_spark.errors import redact
 from line_spark.fs import Location
 from line_spark.postprocess.embedding import OrderEmbedding
+from line_spark.postprocess.links import LinkEmbedding
 from line_spark.postprocess.write import Finished, Output
 from line_spark.preprocess.freshness import time_range
 from line_spark.preprocess.prepare import GraphStats
@@ -26,7 +26,6 @@ from line_spark.store.manifest import (
     OrderSummary,
     hashed_sql,
 )
-from line_spark.store.version import Version
 from line_spark.train.fit import TrainedModel, TrainingInput
 
 
@@ -86,10 +85,16 @@ def describe_version(
         seconds=seconds,
         loss={order: each.trained.losses for order, each in orders.items()},
         orders={order: _summary(each) for order, each in orders.items()},
-        links=LinkSummary(links.score, plan.samples_for(links.trained.model.kind), _curve(links.trained)) if links else None,
+        links=LinkSummary(
+            links.score, plan.samples_for(links.trained.model.kind), _curve(links.trained)
+        )
+        if links
+        else None,
         gate=replace(
             job.figures,
-            orders={order: _figures(each, before.orders.get(order)) for order, each in orders.items()},
+            orders={
+                order: _figures(each, before.orders.get(order)) for order, each in orders.items()
+            },
             links=_figures(links, before.links) if links else None,
         ),
         regions=regions,
@@ -113,7 +118,9 @@ def _curve(trained: TrainedModel) -> list[float]:
     return [round(loss, 4) for loss in trained.curve]
 
 
-def _figures(embedding: OrderEmbedding | LinkEmbedding, before: OrderFigures | None) -> OrderFigures:
+def _figures(
+    embedding: OrderEmbedding | LinkEmbedding, before: OrderFigures | None
+) -> OrderFigures:
     found = embedding.diagnostics
     return OrderFigures(
         moved=found.moved,

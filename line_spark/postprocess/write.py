@@ -1,18 +1,17 @@
 """Writing a version's two tables, with a file of each for every partition."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from line_spark.postprocess.links import LinkEmbedding
 from line_spark.array_files import StoredArray
 from line_spark.config import Settings
-from line_spark.kernels.quantize import as_floats
 from line_spark.postprocess.drift import measure_drift, parents_anchors
 from line_spark.postprocess.embedding import OrderEmbedding, PartitionEmbedding, RawRows
+from line_spark.postprocess.links import LinkEmbedding
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.ids import VertexIds, hash_prefix
 from line_spark.preprocess.lookup import Lookup
@@ -32,7 +31,6 @@ from line_spark.store.tables import (
     row_groups,
 )
 from line_spark.train.locality import CLUSTER
-from line_spark.train.negatives import negative_weight
 
 Columns = dict[str, np.ndarray]
 

@@ -15,7 +15,9 @@ class LinkScore:
     popularity: float
     blend: float  # of a vertex's context in its query, and of its vector in its target
 
-    def directions(self, vectors: np.ndarray, contexts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def directions(
+        self, vectors: np.ndarray, contexts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Those of the queries and of the targets."""
         vectors, contexts, blend = unit(vectors), unit(contexts), np.float32(self.blend)
         return unit(vectors + blend * contexts), unit(contexts + blend * vectors)

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from line_spark.models import ModelKind
 from line_spark.errors import InputError, LineError
 from line_spark.fs import Location, map_files
+from line_spark.models import ModelKind
 from line_spark.records import from_json
 from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
 from line_spark.store.tables import EMBEDDINGS, MODEL, as_matrix, part_name, run_of, take_rows

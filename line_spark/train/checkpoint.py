@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from line_spark.models import ModelKind
 from line_spark.array_files import StoredArray, is_whole
 from line_spark.fs import Location, map_files, parallel_map
 from line_spark.log import log
+from line_spark.models import ModelKind
 from line_spark.records import fields_of, from_json
 from line_spark.store.lease import Run, RunRecord
 from line_spark.train.plan import Plan

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from line_spark.train.link_plan import LINK_NEGATIVES
 from line_spark.config import Settings
 from line_spark.kernels.trainer import RoundSpec, SoftmaxSpec, split
 from line_spark.train.blocks import ParameterBlocks
+from line_spark.train.link_plan import LINK_NEGATIVES
 from line_spark.train.model import Initializer
 from line_spark.train.plan import Plan
 from line_spark.train.shards import HeldRows, Shard
@@ -39,7 +39,9 @@ class TrainingContext:
         )
         if not (kind.is_softmax and (links := plan.links)):
             return spec
-        softmax = SoftmaxSpec(links.temperature, self.blocks.partitioning.vertices, links.cold_samples)
+        softmax = SoftmaxSpec(
+            links.temperature, self.blocks.partitioning.vertices, links.cold_samples
+        )
         return replace(spec, learning_rate=links.rate, negatives=LINK_NEGATIVES, softmax=softmax)
 
     def shared_indptr(self, block: int) -> np.ndarray:

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from line_spark.models import ORDERS, ModelKind
 from line_spark import thresholds
 from line_spark.config import Settings
 from line_spark.kernels.simd import padded
+from line_spark.models import ModelKind
 
 LOCALITY_DIM, LOCALITY_STEPS = 32, 16
 _PROCESS_BYTES = 330 * 2**20  # Python with numpy, Arrow, pandas and numba
@@ -95,7 +95,9 @@ class Layout:
 
     def private_rows(self, kind: ModelKind) -> float:
         """Of a shard."""
-        return self.size.vertices * (kind.tables if self.shards == 1 else (kind.tables - 1) / self.shards)
+        return self.size.vertices * (
+            kind.tables if self.shards == 1 else (kind.tables - 1) / self.shards
+        )
 
     def shared_rows(self, kind: ModelKind) -> float:
         """Of a shard. Each arc into a vertex may bring its row in."""

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from line_spark.models import ModelKind
-from line_spark.train.link_plan import SHARE_OF_SAMPLES
 from line_spark.train.cost import LOCALITY_DIM, LOCALITY_STEPS, Layout, Traffic
+from line_spark.train.link_plan import SHARE_OF_SAMPLES
 
 _NANOSECOND = 1e-9
 _TO_DRAW, _TO_TRAIN = 8, 38  # nanoseconds a sample, the latter at 128 dimensions and 5 negatives

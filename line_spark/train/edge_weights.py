@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.models import ORDERS, ModelKind
 from line_spark.array_files import Stored, StoredArray
 from line_spark.config import Settings
+from line_spark.models import ORDERS, ModelKind
 from line_spark.preprocess.diff import VertexStatus
 from line_spark.preprocess.graph import Adjacency, Graph
 

@@ -9,10 +9,10 @@ from datetime import timedelta
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from line_spark.models import ORDERS, ModelKind
 from line_spark.array_files import StoredArray
 from line_spark.config import Settings
 from line_spark.log import log
+from line_spark.models import ORDERS, ModelKind
 from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.pagerank import pagerank

@@ -17,6 +17,6 @@ class LinkPlan:
     temperature: float
 
 
-def choose_temperature(vertices: int, arcs: int, two_sided: bool) -> float:
-    """A sharp softmax needs many candidates to tell apart, and many edges to learn them from."""
-    return round(float(np.clip(0.08 * (1.5e6 / arcs) ** 0.25, 0.08, 0.2)), 3)
+def choose_temperature(arcs: int) -> float:
+    """A sharp softmax needs many edges to learn from; with few, it learns them by heart."""
+    return round(float(np.clip(0.08 * (1.5e6 / arcs) ** 0.25, 0.08, 0.14)), 3)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.models import ModelKind
 from line_spark.array_files import StoredArray
 from line_spark.kernels.hashing import fill_uniform, stream
+from line_spark.models import ModelKind
 from line_spark.train.blocks import ParameterBlocks
 
 

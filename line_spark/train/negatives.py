@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from line_spark.models import ModelKind
 from line_spark.kernels.sparse import group_by, pair_ends, pair_keys, sum_repeats
+from line_spark.models import ModelKind
 from line_spark.records import take
 from line_spark.train.edge_weights import SourceWeights
 from line_spark.train.partition import ShardedSegment

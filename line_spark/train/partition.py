@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.models import ORDERS
 from line_spark.array_files import StoredArray
 from line_spark.kernels.hashing import hash_buckets
 from line_spark.kernels.sparse import pair_keys
+from line_spark.models import ORDERS
 from line_spark.preprocess.graph import Adjacency, PartitionLists
 from line_spark.preprocess.neighbours import send_to_neighbours, with_neighbours_values
 from line_spark.spark.shuffle import Inbox, Message, Shuffle

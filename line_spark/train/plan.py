@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from line_spark.models import ModelKind
-from line_spark.train.link_plan import COLD_RATE, SHARE_OF_SAMPLES, LinkPlan, choose_temperature
-from line_spark.store.link_score import LinkScore
 from line_spark import thresholds
 from line_spark.config import Settings
 from line_spark.errors import InputError
+from line_spark.models import ModelKind
 from line_spark.spark.resources import Resources
+from line_spark.store.link_score import LinkScore
 from line_spark.train.cost import Cost, GraphSize, Layout, predict, task_bytes
 from line_spark.train.duration import Duration, estimate
+from line_spark.train.link_plan import COLD_RATE, SHARE_OF_SAMPLES, LinkPlan, choose_temperature
 
 _REFRESH_SAMPLES, _REFRESH_RATE = 0.2, 0.4  # of a cold run's, when little has changed
 _SAMPLES_TO_GET_GOING = (
@@ -97,7 +97,7 @@ def plan_links(
         rate = COLD_RATE * effort.learning_rate / settings.learning_rate
         return LinkPlan(samples, cold, rate, before.temperature)
     samples = math.ceil((settings.samples or cold) * SHARE_OF_SAMPLES)
-    temperature = choose_temperature(vertices, arcs, settings.bipartite)
+    temperature = choose_temperature(arcs)
     return LinkPlan(samples, samples, COLD_RATE, temperature)
 
 

@@ -9,7 +9,15 @@ import numpy as np
 from line_spark.array_files import Stored, StoredArray, writing
 from line_spark.fs import Location, parallel_map
 from line_spark.kernels.sampling import Draws, Sampler, build_sampler
-from line_spark.kernels.sparse import compact, group_by, index_in, indptr_of, pair_ends, pair_keys, totals_by
+from line_spark.kernels.sparse import (
+    compact,
+    group_by,
+    index_in,
+    indptr_of,
+    pair_ends,
+    pair_keys,
+    totals_by,
+)
 from line_spark.preprocess.graph import Adjacency
 from line_spark.records import concat, take
 from line_spark.spark.shuffle import Inbox, Message, Shuffle
@@ -182,7 +190,8 @@ def _build_shard(
     shares = _row_shares(arcs, negatives, rows, objective) if objective.kind.is_softmax else None
     sampler = build_sampler(_draws(arcs, negatives, rows), len(rows), plan.threads, shares)
     first_rows = (
-        ParameterBlocks(objective.graph.partitioning, plan.blocks).first_vertices * objective.kind.tables
+        ParameterBlocks(objective.graph.partitioning, plan.blocks).first_vertices
+        * objective.kind.tables
     )
     with writing(folder, "shard", shard) as writer:
         neighbours = None
