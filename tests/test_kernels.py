@@ -30,7 +30,7 @@ def sigmoid(x):
 
 def take_steps(model, pairs, negatives, rate, decay=0.0, frozen=False):
     width, k = model.shape[1], negatives.shape[1]
-    step = sgd.Step(*np.float32([rate, not frozen, decay]), 32)
+    step = sgd.Step(*np.float32([rate, not frozen, decay]), k, 32)
     nothing_masked = np.zeros((0, k), bool)
     words = (pairs[:, 0] | pairs[:, 1] << 32), negatives.ravel() << 32
     arrays = *(each.astype(np.uint64) for each in words), nothing_masked

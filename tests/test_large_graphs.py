@@ -46,8 +46,8 @@ def test_train_refresh_infer_and_recommend(spark, cli, tmp_path, monkeypatch, ki
     centres = unit(np.array([vectors[groups == group].mean(axis=0) for group in range(GROUPS)]))
     assert (inferred @ centres.T).argmax(axis=1).tolist() == [*range(GROUPS)]
 
-    if kind == "directed":  # it was sharded by locality, which rules out link vectors
-        return
+    if kind == "directed":  # link vectors rule out the locality that was tested above
+        fit(spark, None, store, edges=edges, link_vectors=True, samples="2M", **options)
     cli("recommend", store, "-k", 5, "--output", tmp_path / "links")
     links = pd.read_parquet(tmp_path / "links").query("recommended != 0")
     assert (links.id % GROUPS == links.recommended % GROUPS).mean() > 0.9

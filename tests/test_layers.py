@@ -4,7 +4,7 @@ from tests.helpers import ROOT
 
 # As in docs/architecture.md, from the bottom up.
 LAYERS = [
-    "errors log thresholds records",
+    "errors log thresholds records models",
     "config fs",
     "array_files kernels",
     "spark store",

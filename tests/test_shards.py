@@ -9,6 +9,7 @@ from line_spark.config import Settings
 from line_spark.demo import planted
 from line_spark.kernels.quantize import dequantize, quantize
 from line_spark.kernels.sparse import unit
+from line_spark.models import ORDERS
 from line_spark.store.transform import diffusion_step
 from line_spark.train import smoother
 from line_spark.train.blocks import ParameterBlocks
@@ -22,7 +23,7 @@ from tests.helpers import arcs_of, graph_of, ids_of, lower_thresholds, plan_for,
 def shards_of(tasks, graph, order, count, settings=None, **changes):
     plan = replace(plan_for(1000, shards=count), **changes)
     clusters = find_clusters(tasks.within("clusters"), tasks.within("temporary"), graph, plan, None)
-    objective = Objective(graph, order, settings or Settings(sampling_floor=0))
+    objective = Objective(graph, ORDERS[order], settings or Settings(sampling_floor=0))
     return build_shards(tasks, objective, plan, clusters)
 
 

@@ -32,6 +32,7 @@ from line_spark.train.neighbour_means import means_of, weighted_lists
 
 _POOL = 4096  # negatives for each side
 _SAMPLES, _SAMPLES_A_NEIGHBOUR, _MOST_NEIGHBOURS = 100, 30, 300
+_FEWEST_FOR_A_SOFTMAX = 4096  # samples in all, since a whole batch is one step
 _RATE_SHARE = 0.4
 
 
@@ -215,6 +216,7 @@ def _fit(
         frozen_targets=True,
     )
     if known.kind.is_softmax and frozen.link_score:
+        spec = replace(spec, samples=max(spec.samples, _FEWEST_FOR_A_SOFTMAX))
         softmax = SoftmaxSpec(frozen.link_score.temperature, frozen.vertices, spec.samples)
         rate = COLD_RATE * _RATE_SHARE
         spec = replace(spec, learning_rate=rate, negatives=LINK_NEGATIVES, softmax=softmax)

@@ -20,6 +20,7 @@ _FEWEST_SWEEPS = 256  # in a whole run
 _SHORTEST_SWEEP = 128
 _LONGEST_SWEEP = 2**17  # samples for each thread; more would push the rows out of the cache
 _FEWEST_STEPS, _MOST_STEPS = 50, 200_000  # beyond the latter, float16 would lose a row's steps
+_LONGEST_MOVE = 0.15  # of a row in one batch, at a rate of one
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ def _row_rates(sampler: Sampler, samples: int) -> np.ndarray:
     """One over the root of the steps that a row will take: Adagrad's rate, with no sums to keep."""
     shares = sampler.row_shares
     shares = np.concatenate([shares, np.repeat(shares[sampler.hot], sampler.copies)])
-    return (np.clip(shares * samples, _FEWEST_STEPS, _MOST_STEPS) ** -0.5).astype(np.float32)
+    divisors = np.sqrt(np.clip(shares * samples, _FEWEST_STEPS, _MOST_STEPS))
+    # A batch's steps all start from the same rows, so a row that has many would overshoot.
+    return (1 / np.maximum(divisors, shares * softmax.BATCH / _LONGEST_MOVE)).astype(np.float32)
 
 
 def _sweeps(sampler: Sampler, spec: RoundSpec) -> Sweeps:

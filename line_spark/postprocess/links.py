@@ -11,6 +11,7 @@ from line_spark.kernels.sparse import index_in, squares, unit
 from line_spark.postprocess.diagnostics import Diagnostics, diagnose
 from line_spark.preprocess.edge_auc import InnerEdges
 from line_spark.preprocess.graph import Graph
+from line_spark.preprocess.holdout import FEWEST_TO_SCORE
 from line_spark.preprocess.lookup import Lookup
 from line_spark.records import take
 from line_spark.spark.tasks import TaskRunner
@@ -21,8 +22,9 @@ from line_spark.train.fit import TrainedModel, TrainingInput
 from line_spark.train.model import Model
 
 # The first of each is the default.
-_POPULARITIES, _BLENDS = (0.8, 0.2, 0.5, 0.65, 1.0, 1.25, 1.6), (0.25, 0.0, 0.6)
+_POPULARITIES, _BLENDS = (0.8, 0.2, 0.5, 0.65, 0.95, 1.2, 1.6), (0.25, 0.0, 0.6)
 _PARTITIONS, _CANDIDATES, _EDGES_AT_ONCE = 16, 2**14, 128
+_TOP = 20  # the rank at which an edge counts half
 _DRIFT_SAMPLE = 4000
 
 
@@ -59,23 +61,26 @@ def finish_links(tasks: TaskRunner, job: TrainingInput, trained: TrainedModel) -
 
 
 def surely_best(gains: np.ndarray) -> int:
-    """The row of (scores, edges) that leads the first by most, less the lead's standard error."""
-    if gains.shape[1] < 20:
+    """The row of (scores, edges) that leads the first by most, less half a standard error."""
+    if gains.shape[1] < FEWEST_TO_SCORE:
         return 0
     leads = gains - gains[0]
-    return int(np.argmax(leads.mean(axis=1) - leads.std(axis=1) / np.sqrt(gains.shape[1])))
+    return int(np.argmax(leads.mean(axis=1) - leads.std(axis=1) / 2 / np.sqrt(gains.shape[1])))
 
 
 def _gains(
     partition: int, graph: Graph, held_out: list[StoredArray], model: Model, scores: list[LinkScore]
 ) -> np.ndarray:
-    """(scores, edges): each held-out edge's discounted gain, among non-edges of its source."""
+    """(scores, edges): about each held-out edge's part in the mean recall of the sources."""
     vertices, stored = graph.vertices(partition), model.rows(partition)
     inner = InnerEdges.of(graph.lists(partition), vertices)
     is_arc = inner.is_forward | (not graph.two_sided and not graph.directed)
     chosen = is_arc & np.isin(inner.entries, held_out[partition].read())
     sources, targets = inner.sources[chosen], inner.targets[chosen]
-    rivals = np.flatnonzero(vertices.sides == graph.two_sided)[:_CANDIDATES].astype(np.int32)
+    if not len(sources):
+        return np.empty((len(scores), 0))
+    candidates = np.flatnonzero(vertices.sides == graph.two_sided).astype(np.int32)
+    rivals = candidates[:_CANDIDATES]
     places = index_in(inner.targets, rivals)
     popularity = np.log(vertices.degrees).astype(np.float32)
 
@@ -100,7 +105,8 @@ def _gains(
             behind = popularity[targets[some], None] - popularity[rivals]
             for number, each in numbered:
                 ranks[number, some] = np.count_nonzero(leads > each.popularity * behind, axis=1)
-    return 1 / np.log2(2 + ranks)
+    top = max(1, _TOP * len(rivals) / len(candidates) / graph.partitions)  # among these rivals
+    return 1 / (1 + ranks / top) / vertices.counts[sources]
 
 
 def _drift(partition: int, graph: Graph, model: Model, parent: Version) -> float | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 LINK_NEGATIVES = 128
 COLD_RATE = 4.0  # over the root of a row's steps
-SHARE_OF_SAMPLES = 1 / 6  # of an order's
+SHARE_OF_SAMPLES = 0.1  # of an order's
 
 
 @dataclass(frozen=True)
@@ -19,4 +19,4 @@ class LinkPlan:
 
 def choose_temperature(arcs: int) -> float:
     """A sharp softmax needs many edges to learn from; with few, it learns them by heart."""
-    return round(float(np.clip(0.08 * (1.5e6 / arcs) ** 0.25, 0.08, 0.14)), 3)
+    return round(float(np.clip(0.095 * (1.5e6 / arcs) ** 0.2, 0.095, 0.14)), 3)

@@ -90,6 +90,8 @@ def start_hadoop(serve, folder):
     home = os.environ.get("JAVA_HOME") or _java_home()  # YARN starts each container from it
     serve(*hadoop.java("yarn.server.nodemanager.NodeManager"), env={"JAVA_HOME": home})
     wait_for(lambda: all(map(is_listening, ports)))
+    report = *hadoop.java("hdfs.tools.DFSAdmin"), "-report", "-live"
+    wait_for(lambda: "Live datanodes (1)" in run(*report))
     return hadoop
 
 
