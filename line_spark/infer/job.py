@@ -57,7 +57,9 @@ def infer(
         graph, id_type, address = _read_graph(tasks, version, settings, edges)
         model = FrozenModel.of(version)
         states, summary = _fit_all(tasks, graph, version, model)
-        tasks.map("write the vectors", graph.partitions, _write, graph, states, model, staged, id_type)
+        tasks.map(
+            "write the vectors", graph.partitions, _write, graph, states, model, staged, id_type
+        )
         # `recommend` reads the same rows again, to leave out the new vertices' links.
         read = public_settings(replace(settings, edges=address))
         read = {name: read[name] for name in [*settings.group("Input"), "as_of"]}
