@@ -292,3 +292,27 @@ def test_the_serving_example_in_the_docs(cli, shop, tmp_path, monkeypatch, index
         found = names["recommend"](user, set(row.index[row == -np.inf]), 5)
         hits += [item in row.nlargest(5).index for item in found]
     assert len(hits) == 5 * 39 and np.mean(hits) > 0.85
+
+
+def test_inferred_vertices_ask_and_are_candidates(cli, shop, tmp_path):
+    store, new, group = shop / "store", tmp_path / "new", np.arange(7, 400, GROUPS)
+    user, item = {"src": 2**33, "dst": group}, {"src": group, "dst": 6000}
+    pd.concat(map(pd.DataFrame, [user, item])).to_parquet(tmp_path / "today.parquet")
+    cli("infer", "--model", store, "--edges", tmp_path / "today.parquet", "--output", new)
+    model, inferred = Embeddings.open(store), pd.read_parquet(new).set_index("id")
+    queries, targets = vectors_of(model, "query", 0), vectors_of(model, "target", 1)
+    queries.loc[2**33], targets.loc[6000] = inferred["query"][2**33], inferred["target"][6000]
+    scores = queries @ targets.T
+    scores = scores.mask(link_scores(shop).reindex_like(scores) == -np.inf, -np.inf)
+    cli("recommend", store, "--inferred", new, "--id", 2**33, "--output", tmp_path / "out")
+    scores.loc[2**33, group] = scores.loc[group, 6000] = -np.inf
+    assert recall(pd.read_parquet(tmp_path / "out"), scores.loc[[2**33]], 10) == 1
+    offered = model.recommend([7, 8], candidates=[6000], inferred=new).to_pandas()
+    assert recall(offered, scores.loc[[8], [6000]], 1) == 1
+    printed = cli("similar", store, 6000, "--inferred", new, "-k=3").splitlines()
+    assert [int(line.split()[0]) % GROUPS for line in printed] == [7] * 3
+    assert 6000 in model.neighbours([7], 200, side="dst", inferred=new)["neighbour"].to_pylist()
+    said = summary_of(new)
+    for key, message in [("version", "from the version 'other'"), ("space_id", "another space")]:
+        (new / "_summary.json").write_text(json.dumps(said | {key: "other"}))
+        assert message in cli("neighbours", store, "--id=7", "--inferred", new, expect=2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.search.scan import Best
+from line_spark.search.scan import Best, serial_faiss
 from line_spark.store.tables import row_groups
 
 _MOST_LISTS, _POINTS_A_LIST, _ITERATIONS = 8192, 32, 8
@@ -60,6 +60,7 @@ class Quantizer:
             lists[rows] = np.add(scores, self.biases, out=scores).argmax(axis=1)
         return lists
 
+    @serial_faiss()
     def probes(self, queries: np.ndarray, count: int) -> np.ndarray:
         """For each query, the lists whose centroids score best, best first."""
         import faiss

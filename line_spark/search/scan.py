@@ -5,7 +5,8 @@ an inverted file, and scores each list against only the askers that probe it. Bo
 products, so every score is exact.
 """
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -88,6 +89,21 @@ class Best:
         )
 
 
+@contextlib.contextmanager
+def serial_faiss() -> Iterator[None]:
+    """For work that takes turns with numpy's products. Each pool's idle threads spin, and two
+    pools would take the cores from each other."""
+    import faiss
+
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(threads)
+
+
+@serial_faiss()
 def scan(askers: Askers, blocks: Iterable[Block], k: int, probes: np.ndarray | None = None) -> Best:
     """`probes` has a row of lists for each asker. Without it, the search is exact."""
     import faiss
@@ -165,10 +181,12 @@ def _products(queries: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 def _masked(links: Links, block: Block) -> tuple[np.ndarray, np.ndarray]:
     """The links into a block, as askers and its rows, in the order of the rows."""
-    rows = pc.index_in(links.ids, block.ids).fill_null(-1).to_numpy()
-    inside = np.flatnonzero(rows >= 0)
-    inside = inside[np.argsort(rows[inside])]
-    return links.askers[inside], rows[inside].astype(np.int64)
+    # Hashing is what costs, so the block's ids are first narrowed to those that are linked.
+    linked = np.flatnonzero(pc.is_in(block.ids, links.ids).to_numpy(zero_copy_only=False))
+    places = pc.index_in(links.ids, block.ids.take(linked)).fill_null(-1).to_numpy()
+    inside = np.flatnonzero(places >= 0)
+    inside = inside[np.argsort(places[inside])]
+    return links.askers[inside], linked[places[inside]]
 
 
 def _hide(scores: np.ndarray, tile: np.ndarray, askers: np.ndarray, columns: np.ndarray) -> None:
