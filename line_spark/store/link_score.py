@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.kernels.sparse import unit
-
 
 @dataclass(frozen=True)
 class LinkScore:
@@ -19,6 +17,8 @@ class LinkScore:
         self, vectors: np.ndarray, contexts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Those of the queries and of the targets."""
+        from line_spark.kernels.sparse import unit  # so that opening a store does not load numba
+
         vectors, contexts, blend = unit(vectors), unit(contexts), np.float32(self.blend)
         return unit(vectors + blend * contexts), unit(contexts + blend * vectors)
 
