@@ -89,7 +89,7 @@ def _sample(past: DataFrame, future: DataFrame, settings: Settings, users: int) 
             raise InputError(
                 "No held-out edge is new and joins two trained vertices. Raise --hold-out."
             )
-        return sample_links(held, earlier, None, settings.bipartite, users)
+        return sample_links(held, earlier, None, settings, users)
 
 
 def _require_few_vertices(rows: DataFrame, settings: Settings) -> None:

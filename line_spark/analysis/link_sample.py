@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from line_spark.config import ModelTraits
 from line_spark.errors import InputError
 from line_spark.kernels.hashing import hashed
 from line_spark.preprocess.ids import keys_of, widened
@@ -70,10 +71,11 @@ def sample_links(
     tested: DataFrame,
     earlier: DataFrame,
     left_out: DataFrame | None,
-    two_sided: bool,
+    settings: ModelTraits,
     most_users: int,
 ) -> LinkSample:
     """From frames of arcs as `clean_arcs` gives them. Without `left_out`, all of `earlier` is."""
+    two_sided = settings.bipartite
     collect = partial(_collect, two_sided=two_sided)
     users = tested.select("src").distinct()
     if not (test_users := users.count()):
@@ -85,7 +87,11 @@ def sample_links(
 
     links = collect(of_users(tested) if test_users > most_users else tested).distinct()
     if earlier.count() <= MOST_ARCS:
-        graph = collect(earlier)
+        if settings.directed or two_sided:
+            graph = collect(earlier)
+        else:  # each edge is there both ways, so only half need travel
+            half = collect(earlier.where("src < dst"))
+            graph = concat([half, Arcs(half.dst, half.src)])
         history = graph.leaving(links.src)
     else:
         with cached(of_users(earlier)) as own, cached(_peers(own, earlier, two_sided)) as peers:

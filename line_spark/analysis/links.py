@@ -75,9 +75,7 @@ def evaluate_links(
         rows = _rows(spark, edges, settings)
         left_out = clean_arcs(rows.where(leave_out), settings) if leave_out else None
         users = max_users or default_users(model)
-        sample = sample_links(
-            tested, clean_arcs(rows, settings), left_out, settings.bipartite, users
-        )
+        sample = sample_links(tested, clean_arcs(rows, settings), left_out, settings, users)
     return score_links([Scorer.of(each, name) for name, each in models.items()], sample, k)
 
 
