@@ -253,7 +253,7 @@ class Settings(ModelTraits):
     samples: int | None = _model(
         None,
         whole(1),
-        "edge samples for each order, such as 300M or 2B; else from the graph's size. Link vectors get a tenth",
+        "edge samples for each order, such as 300M or 2B; else from the graph's size. Link vectors get a quarter",
     )
     sampling_floor: float = _model(
         0.25,

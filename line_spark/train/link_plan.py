@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 LINK_NEGATIVES = 128
-COLD_RATE = 4.0  # over the root of a row's steps
-SHARE_OF_SAMPLES = 0.1  # of an order's
+COLD_RATE = 3.0  # over the root of a row's steps
+SHARE_OF_SAMPLES = 0.25  # of an order's
 
 
 @dataclass(frozen=True)
