@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import recommend, scaling, speed
-from line_spark.config import whole
 from line_spark.demo import planted
+from line_spark.parsers import whole
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=...")
 parser.add_argument(

@@ -20,8 +20,8 @@ import pandas as pd
 
 from benchmarks.measure import measure
 from line_spark.analysis.embeddings import Embeddings
+from line_spark.schema import SIDES
 from line_spark.search.questions import nearest, next_links
-from line_spark.store.tables import SIDES
 
 COMMAND = [sys.executable, Path(__file__).parent.parent / "jobs" / "run_line.py"]
 K, SAMPLE, TILE = 10, 2048, 2048

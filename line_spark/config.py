@@ -1,114 +1,25 @@
 """The settings of a training run. Flags, TOML keys, ML params and their docs all come from here."""
 
 import difflib
-import math
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
-from datetime import datetime, timedelta, timezone
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from line_spark.errors import InputError
 from line_spark.models import ORDERS, ModelKind, link_model
-
-Parser = Callable[[Any], Any]
-MOST_AHEAD = timedelta(days=2)  # of --as-of: enough for tomorrow's date in any time zone
-_COUNT_UNITS = {"K": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12}
-_TIME_UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=36_500)
-_BYTE_UNITS = {"K": 2.0**10, "M": 2.0**20, "G": 2.0**30, "T": 2.0**40}
-
-
-def whole(least: int, most: int = 2**62, units: Mapping[str, float] = _COUNT_UNITS) -> Parser:
-    def parse(value: Any) -> int:
-        text = str(value).strip().upper()
-        if units is _BYTE_UNITS:
-            text = text.removesuffix("B").removesuffix("I")
-        try:
-            number = int(text) if text.isdigit() else _with_unit(text, units)
-        except (ValueError, OverflowError):
-            number = least - 1
-        if not least <= number <= most:
-            limit = f"from {least:,} to {most:,}" if most < 2**62 else f"of at least {least:,}"
-            raise ValueError(f"a whole number {limit}")
-        return number
-
-    return parse
-
-
-def _with_unit(text: str, units: Mapping[str, float]) -> int:
-    if text[-1:] in units:
-        return round(float(text[:-1]) * units[text[-1]])
-    if not float(text).is_integer():
-        raise ValueError(text)
-    return int(float(text))
-
-
-def real(least: float, most: float) -> Parser:
-    def parse(value: Any) -> float:
-        try:
-            number = float(str(value))
-        except ValueError:
-            number = math.nan
-        if not least <= number <= most:
-            raise ValueError(f"a number from {least:g} to {most:g}")
-        return number
-
-    return parse
-
-
-def one_of(*choices: str, otherwise: Parser | None = None) -> Parser:
-    def parse(value: Any) -> Any:
-        if str(value) in choices:
-            return str(value)
-        if not otherwise:
-            raise ValueError(" or ".join(choices))
-        try:
-            return otherwise(value)
-        except ValueError as error:
-            raise ValueError(f"{', '.join(choices)} or {error}") from None
-
-    return parse
-
-
-def switch(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("true or false")
-    return value
-
-
-def text(value: Any) -> str:
-    if not str(value):
-        raise ValueError("some text")
-    return str(value)
-
-
-def instant(value: Any) -> str:
-    """A time in UTC, in a form that sorts as text."""
-    try:
-        moment = datetime.fromisoformat(str(value).replace("Z", "+00:00"))
-    except ValueError:
-        raise ValueError("a time such as 2027-01-31 or 2027-01-31T02:00:00+01:00") from None
-    moment = moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-    return moment.astimezone(timezone.utc).isoformat(timespec="microseconds")
-
-
-def duration_of(text: str) -> timedelta:
-    """There is no unit "m", which could be minutes or months."""
-    found = re.fullmatch(rf"(\d{{1,7}}(?:\.\d+)?) ?({'|'.join(_TIME_UNITS)})", text.strip().lower())
-    length = timedelta(**{_TIME_UNITS[found[2]]: float(found[1])}) if found else timedelta()
-    if not _SHORTEST <= length <= _LONGEST:
-        raise ValueError("a length of time such as 90min, 12h, 30d or 2w, of up to 100 years")
-    return length
-
-
-def duration(value: Any) -> str:
-    duration_of(str(value))
-    return str(value)
-
-
-def now() -> str:
-    return instant(datetime.now(timezone.utc))
+from line_spark.parsers import (
+    BYTE_UNITS,
+    Parser,
+    duration,
+    instant,
+    one_of,
+    real,
+    switch,
+    text,
+    whole,
+)
+from line_spark.schema import EDGES, MOST_RELATIONS, SIDES
 
 
 def _option(group: str) -> Callable[[Any, Parser, str], Any]:
@@ -123,6 +34,76 @@ _input, _graph, _model, _cluster, _store, _gate = map(
 )
 
 
+@dataclass(frozen=True)
+class RelationOptions:
+    """An entry of [[relations]]."""
+
+    name: str
+    src_type: str | None = None
+    dst_type: str | None = None
+    directed: bool | None = None  # None for that of the run
+    share: float | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # input options; None unsets the run's
+
+
+_RELATION_KEYS: dict[str, Parser] = {
+    "name": text,
+    "src_type": text,
+    "dst_type": text,
+    "directed": switch,
+    "share": real(1e-6, 1e6),
+}
+_WHOLE_GRAPH = ("relations", "relation_col", "exclude_ids", "max_null_share", "min_degree")
+
+
+def _relations(entries: Any) -> list[RelationOptions]:
+    is_list = isinstance(entries, list | tuple) and len(entries) <= MOST_RELATIONS
+    if not (is_list and all(isinstance(each, Mapping) and each.get("name") for each in entries)):
+        raise ValueError(f"a list of up to {MOST_RELATIONS} tables, each with a name")
+    relations = [*map(_relation, entries)]
+    for name, count in Counter(each.name for each in relations).items():
+        if count > 1:
+            raise InputError(f"Two entries of [[relations]] have the name '{name}'.")
+    return relations
+
+
+def _relation(entry: Mapping[str, Any]) -> RelationOptions:
+    inputs = {name: Settings.parser(name) for name in Settings().group("Input")}
+    known = _RELATION_KEYS | {name: inputs[name] for name in inputs.keys() - set(_WHOLE_GRAPH)}
+    try:
+        parsed = _parsed(
+            {key: None if value == "" else value for key, value in entry.items()}, known, str
+        )
+    except InputError as error:
+        raise InputError(f"In the relation '{entry['name']}': {error}") from None
+    own = {name: parsed.pop(name) for name in _RELATION_KEYS if name in parsed}
+    return RelationOptions(**own, options=parsed)
+
+
+def _parsed(
+    values: Mapping[str, Any], known: Mapping[str, Parser], shown: Callable[[str], str]
+) -> dict[str, Any]:
+    """Keys may have hyphens or underscores."""
+    parsed = {}
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, 1, 0)[0]
+            raise InputError(f"Unknown setting '{key}'. Did you mean '{nearest}'?")
+        try:
+            parsed[name] = None if value is None else known[name](value)
+        except ValueError as error:
+            raise InputError(f"{shown(name)} must be {error}, not {value!r}.") from None
+    return parsed
+
+
+def overridden(options: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's options, with a relation's own on top."""
+    unset = ["weight_col", "weight_expr"] if own.keys() & {"weight_col", "weight_expr"} else []
+    unset += ["window", "half_life"] if "time_col" in own and not own["time_col"] else []
+    return {**options, **dict.fromkeys(unset), **own}
+
+
 class ModelTraits:
     """What follows from a model's settings, whether a run's or a stored version's."""
 
@@ -132,6 +113,8 @@ class ModelTraits:
     link_vectors: bool
     smooth: str
     weight_decay: float | None
+    relation_col: str | None
+    relations: Sequence[RelationOptions]
 
     @property
     def orders(self) -> tuple[int, ...]:
@@ -139,17 +122,22 @@ class ModelTraits:
 
     @property
     def models(self) -> list[ModelKind]:
-        links = [link_model(self.bipartite)] if self.links else []
+        links = [link_model(self.multipartite)] if self.links else []
         return [*(ORDERS[order] for order in self.orders), *links]
 
     @property
-    def one_way(self) -> bool:
-        """Two sides already say which end is which, and each side learns from the other."""
-        return self.directed and not self.bipartite
+    def has_types(self) -> bool:
+        return self.bipartite or any(each.src_type for each in self.relations)
+
+    @property
+    def multipartite(self) -> bool:
+        """Whether no edge joins two vertices of one type."""
+        within = (each.src_type and each.src_type == each.dst_type for each in self.relations)
+        return self.has_types and not any(within)
 
     @property
     def links(self) -> bool:
-        return self.link_vectors or self.bipartite
+        return bool(self.link_vectors or self.bipartite or self.relations or self.relation_col)
 
     @property
     def uses_raw_rows(self) -> bool:
@@ -214,6 +202,12 @@ class Settings(ModelTraits):
     half_life: str | None = _input(
         None, duration, "halve a row's weight for each such time before --as-of, such as 7d"
     )
+    relation_col: str | None = _input(
+        None, text, "a column that says which kind of edge a row is, such as view, cart or buy"
+    )
+    relations: Sequence[RelationOptions] = _input(
+        (), _relations, "in --config only: several kinds of edge, each a [[relations]] table"
+    )
     exclude_ids: str | None = _input(None, text, "Parquet, table or text file of ids to leave out")
     max_null_share: float = _input(
         0.01, real(0, 1), "stop if more of the rows than this have a null"
@@ -272,7 +266,7 @@ class Settings(ModelTraits):
         "auto", one_of("auto", "off"), "auto or off: neighbourhood smoothing after training"
     )
     link_vectors: bool = _model(
-        False, switch, "also publish query and target; always on with --bipartite"
+        False, switch, "also publish query and target; always on with --bipartite or relations"
     )
     seed: int = _model(1, whole(0), "the random seed")
 
@@ -287,7 +281,7 @@ class Settings(ModelTraits):
     )
     task_memory: int | None = _cluster(
         None,
-        whole(2**20, units=_BYTE_UNITS),
+        whole(2**20, units=BYTE_UNITS),
         "memory for one Python task, such as 2G; else from Spark's settings",
     )
     work_dir: str | None = _cluster(
@@ -343,25 +337,68 @@ class Settings(ModelTraits):
     )
 
     @classmethod
+    def parser(cls, name: str) -> Parser:
+        return cls.__dataclass_fields__[name].metadata["parse"]
+
+    @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Settings":
-        """Checked settings. Keys may have hyphens or underscores."""
-        known = {option.name: option for option in fields(cls)}
-        parsed = {}
-        for key, value in values.items():
-            name = key.replace("-", "_")
-            if name not in known:
-                nearest = difflib.get_close_matches(name, known, 1, 0)[0]
-                raise InputError(f"Unknown setting '{key}'. Did you mean '{nearest}'?")
-            try:
-                parsed[name] = None if value is None else known[name].metadata["parse"](value)
-            except ValueError as error:
-                raise InputError(f"{flag(name)} must be {error}, not {value!r}.") from None
-        if parsed.get("weight_col") and parsed.get("weight_expr"):
+        """Checked settings."""
+        parsed = _parsed(values, {each.name: cls.parser(each.name) for each in fields(cls)}, flag)
+        settings = cls(**{name: value for name, value in parsed.items() if value is not None})
+        for table in settings.tables:
+            table._check_table()
+        settings._check_relations()
+        return settings
+
+    def _check_table(self) -> None:
+        if self.weight_col and self.weight_expr:
             raise InputError("Give --weight-col or --weight-expr, not both.")
         for name in ("window", "half_life", "max_lag"):
-            if parsed.get(name) and not parsed.get("time_col"):
+            if getattr(self, name) and not self.time_col:
                 raise InputError(f"{flag(name)} needs --time-col, the column of each row's time.")
-        return cls(**{name: value for name, value in parsed.items() if value is not None})
+
+    def _check_relations(self) -> None:
+        is_typed = any(each.src_type or each.dst_type for each in self.relations)
+        if is_typed and self.bipartite:
+            raise InputError("Give --bipartite or the relations' src_type and dst_type, not both.")
+        for each in self.relations:
+            if is_typed and not (each.src_type and each.dst_type):
+                problem = "needs both src_type and dst_type, since the graph has types"
+            elif {each.src_type, each.dst_type} & set(SIDES):
+                problem = "cannot call a type 'src' or 'dst', which are the sides of --bipartite"
+            elif self.relation_col and each.options:
+                problem = f"is a value of --relation-col, so it takes no {min(each.options)}"
+            else:
+                continue
+            raise InputError(f"The relation '{each.name}' {problem}.")
+
+    @property
+    def tables(self) -> list["Settings"]:
+        """How each of the edge tables is read."""
+        own = [] if self.relation_col else self.relations
+        return [*map(self.for_table, own or [RelationOptions(EDGES)])]
+
+    def for_table(self, relation: RelationOptions) -> "Settings":
+        """For one table, as a graph of its own. With --relation-col, that has all the relations."""
+        given, defaults = overridden(self.group("Input"), relation.options), Settings()
+        own = {
+            name: getattr(defaults, name) if value is None else value
+            for name, value in given.items()
+        }
+        own |= {"relations": (), "max_lag": None if relation.options else self.max_lag}
+        return replace(
+            self,
+            bipartite=relation.src_type != relation.dst_type
+            if relation.src_type
+            else self.has_types,
+            directed=self.directed if relation.directed is None else relation.directed,
+            **own,
+        )
+
+    @property
+    def inputs(self) -> list[str | None]:
+        """The addresses that a run reads."""
+        return [*(table.edges for table in self.tables), self.exclude_ids]
 
     def group(self, *groups: str) -> dict[str, Any]:
         chosen = [option.name for option in fields(self) if option.metadata["group"] in groups]

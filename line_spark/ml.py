@@ -39,6 +39,7 @@ from line_spark.inputs.id_types import with_typed_ids
 from line_spark.inputs.like_version import for_existing_links, for_new_edges
 from line_spark.pipeline import train
 from line_spark.preprocess.validate import clean_arcs
+from line_spark.schema import SIDES
 from line_spark.search.job import RECALL, Goal
 from line_spark.search.questions import next_links
 from line_spark.search.selection import id_list
@@ -47,7 +48,7 @@ from line_spark.spark.resources import resources_of
 from line_spark.store import blocklist, publishing
 from line_spark.store.catalog import Store
 from line_spark.store.output_folder import OutputFolder
-from line_spark.store.tables import EMBEDDINGS, SIDES
+from line_spark.store.tables import EMBEDDINGS
 from line_spark.store.version import Version
 
 _FOR_FILES = ("edges", "format", "header", "delimiter", "status_file")
@@ -70,7 +71,7 @@ class _LINEParams(Params):
     def __init__(self, **params: Any) -> None:
         super().__init__()
         self._setDefault(
-            **{name: o.default for name, o in _OPTIONS.items() if o.default is not None}
+            **{name: o.default for name, o in _OPTIONS.items() if o.default not in (None, ())}
         )
         self._setDefault(outputCol="vector")
         self.setParams(**params)

@@ -76,7 +76,7 @@ def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = Non
                 train_model(job.tasks, job.run, prepared, settings, kind)
                 for kind in settings.models
             ]
-            manifest = _write(job, source, stats, prepared, _finish(job, prepared, trained))
+            manifest = _write(job, source, stats, prepared, _finish(job, stats, prepared, trained))
         version = publishing.commit(job.run, settings, manifest)  # the gate's verdict, then LATEST
     _announce(spark, settings, version)
     return version
@@ -86,8 +86,8 @@ def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
     """Compare with the parent, hold out edges, densify, and plan."""
     settings, parent, tasks, diff = job.settings, job.draft.parent, job.graph_tasks, None
     if parent:
-        require_compatible(parent, settings, stats.id_type)
-        diff = compare(tasks, graph, stats.totals, parent)
+        require_compatible(parent, settings, stats)
+        diff = compare(tasks, graph, stats, parent)
     freshness = freshness_of(stats.times, job.dated_settings, parent) if stats.times else None
     figures = GateReport(graph=diff.figures if diff else None, freshness=freshness)
     gate.require_sound_table(figures, parent.name if parent else None, settings)
@@ -95,24 +95,26 @@ def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
     rule = choose_rule(settings, stats.totals, parent)
     densified = densify(tasks, kept, rule) if rule else kept
     effort = choose_effort(
-        stats.totals.vertices, graph.arcs, settings, diff.restarted if diff else None
+        stats.totals.vertices, graph.arcs, settings, diff.to_learn if diff else None
     )
     size = GraphSize(stats.totals.vertices, densified.arcs, graph.partitions, stats.degrees)
     plan = make_plan(size, settings, tasks.resources, effort, lambda: measure_storage(tasks))
     if settings.links:
-        before = parent.manifest.links.score if parent and parent.manifest.links else None
+        before = parent.link_score(settings.models[-1]) if parent else None
         plan = replace(plan, links=plan_links(size.vertices, graph.arcs, settings, effort, before))
     return TrainingInput(graph, kept, densified, rule.below if rule else 0, diff, figures, plan)
 
 
-def _finish(job: _Job, prepared: TrainingInput, trained: list[TrainedModel]) -> Finished:
+def _finish(
+    job: _Job, stats: GraphStats, prepared: TrainingInput, trained: list[TrainedModel]
+) -> Finished:
     orders, links = [], None
     for each in trained:
         kind = each.model.kind
         tasks = job.graph_tasks.within(f"smooth-{kind.number}").labelled(kind.label)
         with tasks.progress.stage("finish"):
             if kind.is_softmax:
-                links = finish_links(tasks, prepared, each)
+                links = finish_links(tasks, prepared, each, stats.relations)
             else:
                 orders.append(_finish_order(job, tasks, prepared, each))
     return Finished(orders, links)
@@ -144,7 +146,7 @@ def _begin(spark: SparkSession, settings: Settings) -> Iterator[_Job]:
         raise InputError("--output is required.")
     store = Store.at(settings.output)
     store.require_changeable()
-    require_place_for_store(store.root, settings.work_dir, [settings.edges, settings.exclude_ids])
+    require_place_for_store(store.root, settings.work_dir, settings.inputs)
     with (
         running(store, settings.work_dir) as run,
         task_runner(spark, run.folder, settings.task_memory) as tasks,
@@ -159,10 +161,10 @@ def _begin(spark: SparkSession, settings: Settings) -> Iterator[_Job]:
 
 def _read_graph(job: _Job, edges: DataFrame | None) -> tuple[Source, Graph, GraphStats]:
     source = open_source(job.tasks, job.dated_settings, job.draft, edges)
-    publishing.pin_input(job.run, job.settings, job.draft, source.snapshot)
+    publishing.pin_input(job.run, job.settings, job.draft, source.snapshots)
     with job.tasks.progress.stage("probe"):
         require_shared(job.tasks, [job.run.folder, job.run.store.root])
-    return source, *prepare_graph(job.graph_tasks, source.rows, job.dated_settings, source.blocked)
+    return source, *prepare_graph(job.graph_tasks, source.edges, job.dated_settings, source.blocked)
 
 
 def _write(
@@ -173,14 +175,16 @@ def _write(
     finished: Finished,
 ) -> Manifest:
     version, progress = job.draft.version, job.tasks.progress
-    settings = replace(job.settings, edges=source.address)
+    settings = source.edges.located(job.settings)
     clusters = prepared.clusters if prepared.plan.by_locality else []
-    output = Output(job.draft, job.run.name, stats.id_type, settings, clusters)
+    output = Output(job.draft, job.run.name, stats.id_type, stats.id_types, settings, clusters)
     with progress.stage("write"):
         publishing.start_writing(job.run, version)
         regions = write_tables(job.tasks, prepared.without_held_out, finished, output)
         blocklist.write(version.excluded_file, source.excluded)
         save_transforms(version, {each.order: each.transform for each in finished.orders})
+        if finished.links and finished.links.operators is not None:
+            version.save_operators(finished.links.operators)
     return describe_version(output, source, stats, prepared, finished, regions, progress.seconds())
 
 

@@ -5,7 +5,8 @@ import uuid
 import numpy as np
 import pyarrow as pa
 
-from line_spark.config import Settings, now
+from line_spark.config import Settings
+from line_spark.parsers import now
 from line_spark.store import blocklist, publishing
 from line_spark.store.figures import Auc, GateReport, OrderFigures
 from line_spark.store.lease import running

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from line_spark import Embeddings, thresholds
 from line_spark.config import Settings
 from line_spark.inputs.id_types import with_typed_ids
+from line_spark.inputs.relations import Edges
 from line_spark.inputs.sources import read_edges
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline import train
@@ -46,7 +47,7 @@ def lower_thresholds(monkeypatch, partition_vertices, hub_pairs=300):
 def graph_of(tasks, table, blocked=None, **options):
     settings = Settings.parse(options)
     rows = with_typed_ids(frame(tasks.spark, table), settings)
-    return prepare_graph(tasks, rows, settings, blocked)[0]
+    return prepare_graph(tasks, Edges.plain(rows, settings), settings, blocked)[0]
 
 
 MACHINE = Resources(True, 2, 1, 2**34)
@@ -114,7 +115,7 @@ def run(*command, expect=0, env=None, cwd=None):
 def pairs(spark, path, **options):
     """{(source id, target id): weight} of a table's rows, dropped ones too."""
     settings = Settings.parse({"edges": path, "directed": True, **options})
-    rows = validated_rows(read_edges(spark, settings), settings).collect()
+    rows = validated_rows(Edges.plain(read_edges(spark, settings), settings), settings).collect()
     return {(row.src, row.dst): row.weight for row in rows}
 
 

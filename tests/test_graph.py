@@ -11,6 +11,7 @@ from line_spark import thresholds
 from line_spark.config import Settings
 from line_spark.demo import planted
 from line_spark.errors import InputError
+from line_spark.inputs.relations import Edges
 from line_spark.preprocess import aggregate
 from line_spark.preprocess.densify import DensifyRule, choose_rule, densify
 from line_spark.preprocess.pagerank import pagerank
@@ -46,7 +47,7 @@ def test_cleaning_matches_a_plain_loop(tasks, kind, ids, data, directed):
             expected[target, source] += 0 if directed else weight
     table = tasks.spark.createDataFrame(rows, f"src {kind}, dst {kind}, weight double")
     options = Settings(directed=directed, max_null_share=1)
-    graph, stats = prepare_graph(tasks, table, options)
+    graph, stats = prepare_graph(tasks, Edges.plain(table, options), options)
     assert arcs_of(graph) == pytest.approx(dict(+expected), rel=1e-6)
     assert stats.rows == len(rows)
     named = {end for row in rows for end in row[:2]} - {None, ""}
@@ -92,7 +93,7 @@ def test_repeats_in_different_partitions_are_one_pair(tasks, small_partitions):
     repeated = tasks.spark.createDataFrame(pd.concat([table] * 3)).repartition(7)
     options = Settings(weight_transform="log1p")
     (one, first), (other, second) = (
-        prepare_graph(tasks, rows, options)
+        prepare_graph(tasks, Edges.plain(rows, options), options)
         for rows in (tasks.spark.createDataFrame(summed), repeated)
     )
     assert arcs_of(one) == pytest.approx(arcs_of(other))

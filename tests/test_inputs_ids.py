@@ -12,6 +12,7 @@ from line_spark.errors import InputError
 from line_spark.inputs import sources
 from line_spark.inputs.ids import parse_ids
 from line_spark.inputs.local import read_local
+from line_spark.inputs.relations import Edges
 from line_spark.preprocess.exclusions import given_list
 from line_spark.preprocess.validate import validated_rows
 from tests.helpers import run, write_files
@@ -80,7 +81,9 @@ def test_ids_that_are_not_exact_integers(cell):
 def test_exclusions_are_parsed_in_the_edges_type(spark, tmp_path, content, target):
     write_files(tmp_path, {"ids": content})
     rows, settings = spark.sql("select 2 as src, 3 as dst"), Settings(exclude_ids=f"{tmp_path}/ids")
-    (row,) = validated_rows(rows, settings, given_list(rows, settings)).collect()
+    (row,) = validated_rows(
+        Edges.plain(rows, settings), settings, given_list(Edges.plain(rows, settings), settings)
+    ).collect()
     assert {row.src, row.dst} == {2, target}
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from line_spark.config import Settings
 from line_spark.errors import InputError
+from line_spark.inputs.relations import Edges
 from line_spark.inputs.sources import read_edges
 from line_spark.preprocess.ingest import ingest
 from tests.helpers import pairs, write_files
@@ -138,7 +139,7 @@ def test_a_bad_weight_is_shown_as_written(tasks, tmp_path):
     write_files(tmp_path, {"edges.csv": "src;dst;weight\n1;2;5\n2;3;824,99 EUR\n"})
     settings = Settings(edges=str(tmp_path / "edges.csv"))
     with pytest.raises(InputError, match="2 -> 3 with weight 824,99 EUR"):
-        ingest(tasks, read_edges(tasks.spark, settings), settings)
+        ingest(tasks, Edges.plain(read_edges(tasks.spark, settings), settings), settings)
 
 
 def test_each_file_is_read_by_its_own_header(spark, tmp_path):

@@ -4,7 +4,8 @@ from tests.helpers import ROOT
 
 # As in docs/architecture.md, from the bottom up.
 LAYERS = [
-    "errors log thresholds records models",
+    "errors log thresholds records models parsers",
+    "schema",
     "config fs",
     "array_files kernels",
     "spark store",

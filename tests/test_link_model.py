@@ -16,7 +16,7 @@ from line_spark.kernels.sampling import Draws, build_sampler
 from line_spark.kernels.simd import LANES, aligned_zeros, padded
 from line_spark.kernels.sparse import unit
 from line_spark.kernels.trainer import RoundSpec, SoftmaxSpec, empty_model, train
-from line_spark.postprocess.links import surely_best
+from line_spark.postprocess.held_out_ranks import surely_best
 from line_spark.train.link_plan import choose_temperature
 from tests.helpers import ROOT, fit, purity
 

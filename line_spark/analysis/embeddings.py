@@ -15,7 +15,7 @@ from line_spark.analysis.searches import Path, Searches
 from line_spark.errors import InputError, UnknownIdError
 from line_spark.records import take
 from line_spark.store.catalog import Store
-from line_spark.store.tables import EMBEDDINGS, SIDES, as_matrix, sides_of
+from line_spark.store.tables import EMBEDDINGS, as_matrix, sides_of
 from line_spark.store.version import Version
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Embeddings(Searches):
     @cached_property
     def sides(self) -> np.ndarray:
         """0 for "src" and 1 for "dst"; all 0 without --bipartite."""
-        return sides_of(self.vertices)
+        return sides_of(self.vertices, self.version.schema)
 
     @cached_property
     def vectors(self) -> np.ndarray:
@@ -113,13 +113,13 @@ class Embeddings(Searches):
 
     @cached_property
     def _index(self) -> list[dict[Any, int]]:
-        members = (np.flatnonzero(self.sides == side) for side in range(len(SIDES)))
+        members = (
+            np.flatnonzero(self.sides == side) for side in range(len(self.version.schema.types))
+        )
         return [dict(zip(self.ids[rows].tolist(), rows.tolist(), strict=True)) for rows in members]
 
     def _side(self, side: str) -> int:
-        if side not in SIDES:
-            raise InputError(f"A side is 'src' or 'dst', not {side!r}.")
-        return SIDES.index(side) * self.version.settings.bipartite
+        return self.version.schema.side(side)
 
     def _find(self, id_: Any, side: str | None) -> int:
         typed = self.version.typed_id(id_)
@@ -177,26 +177,33 @@ class Embeddings(Searches):
             return quantize(self.column(name, table))
 
         return FrozenModel.of(self.version), known_rows(
-            self.version, self.column("degree"), quantized
+            self.version, self.column("degree"), self.sides, quantized
         )
 
     def infer(
         self,
         neighbours: Weighted,
         incoming: Weighted = (),
-        side: str = "src",
+        side: str | None = None,
         column: str = "vector",
+        relation: str | None = None,
     ) -> np.ndarray:
         """A vector for one new vertex, from its neighbours' ids, or a mapping of them to weights.
 
         In a directed graph, `neighbours` are its targets and `incoming` its sources. With
-        --bipartite, `side` is the new vertex's own. `column` may also be "query" or "target". The
+        several types, `side` is the new vertex's own, or else it is the source of its edges, which
+        are of one `relation`. `column` may also be "query" or "target". The
         first call loads the model.
         """
         from line_spark.infer.fold_in import KnownRows, fold_in
         from line_spark.preprocess.graph import WEIGHT_TRANSFORMS, Adjacency
 
         settings, (frozen, known) = self.version.settings, self._frozen
+        schema, manifest = self.version.schema, self.version.manifest
+        kind = schema.relation(relation)
+        own = self._side(side) if side else kind.source
+        if own not in (kind.source, kind.target):
+            raise InputError(f"The relation '{kind.name}' has no end of the type {side!r}.")
         arcs = [
             (id_, given[id_] if isinstance(given, Mapping) else 1.0, is_incoming)
             for is_incoming, given in enumerate([neighbours, incoming])
@@ -205,7 +212,9 @@ class Embeddings(Searches):
         weights = np.array([arc[1] for arc in arcs], float)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise InputError("Weights must be finite and not negative.")
-        rows, is_known = self._look_up((arc[0] for arc in arcs), SIDES[1 - self._side(side)])
+        rows, is_known = self._look_up(
+            (arc[0] for arc in arcs), schema.types[kind.source + kind.target - own]
+        )
         useful = is_known & (weights > 0)
         if not useful.any():
             raise InputError(
@@ -213,20 +222,22 @@ class Embeddings(Searches):
             )
         rows, places = np.unique(rows[useful], return_inverse=True)
         inward = np.array([arc[2] for arc in arcs], bool)[useful]
-        both = [
-            weights[useful] * ((inward == way) | (not settings.one_way)) for way in (False, True)
-        ]
+        both = [weights[useful] * ((inward == way) | (not kind.one_way)) for way in (False, True)]
         transform = WEIGHT_TRANSFORMS[settings.weight_transform]
+        scale = manifest.relations[kind.name].scale if manifest.relations else 1
         outgoing, arriving = (
-            transform(np.bincount(places, each)).astype(np.float32) for each in both
+            (scale * transform(np.bincount(places, each))).astype(np.float32) for each in both
         )
         lists = Adjacency(
             np.array([0, len(rows)]), np.arange(len(rows), dtype=np.int32), outgoing, arriving
         )
-        sides = np.array([self._side(side)])
+        sides = np.array([own])
         fitted = fold_in(frozen, lists, sides, take(known, rows), contexts=False)
-        degree = (outgoing + arriving * settings.one_way).sum(keepdims=True)
-        published = frozen.published(KnownRows(degree, **fitted))
+        degree = (outgoing + arriving * schema.directed).sum(keepdims=True)
+        published = frozen.published(
+            KnownRows(degree, sides, **fitted),
+            {kind.name: arriving.sum(keepdims=True) * (own == kind.target)},
+        )
         if column not in published:
             raise InputError(f"This version can infer {', '.join(published)}, but not {column!r}.")
         return published[column][0]

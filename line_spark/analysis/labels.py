@@ -20,7 +20,7 @@ from line_spark.analysis.extras import require_analysis
 from line_spark.analysis.scores import LabelEvaluation, ShareScores
 from line_spark.errors import InputError
 from line_spark.inputs.local import read_local, select_columns
-from line_spark.store.tables import SIDES
+from line_spark.schema import SIDES
 
 Labels = dict[int, list[str]]  # by row of the embeddings
 MOST_LABELLED = 8_000

@@ -16,8 +16,8 @@ from line_spark.cli.options import (
 )
 from line_spark.errors import InputError
 from line_spark.fs import Location
+from line_spark.schema import SIDES
 from line_spark.store.outputs import require_file_writable
-from line_spark.store.tables import SIDES
 
 
 def add_commands(commands: Any) -> None:

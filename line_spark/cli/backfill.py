@@ -7,9 +7,10 @@ from typing import Any
 
 from line_spark.cli.jobs import required_settings, session_to_train, training_outcome
 from line_spark.cli.options import OPTIONS, add_command, add_settings
-from line_spark.config import Settings, duration, duration_of, instant
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.log import log
+from line_spark.parsers import duration, duration_of, instant
 from line_spark.store.catalog import Store, newest_at
 from line_spark.store.version import Version
 

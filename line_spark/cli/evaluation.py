@@ -25,7 +25,7 @@ from line_spark.cli.score_tables import print_labels, print_links
 from line_spark.config import Settings, flag
 from line_spark.errors import InputError
 from line_spark.log import log
-from line_spark.store.tables import SIDES
+from line_spark.schema import SIDES
 
 _TRAINING = [
     name

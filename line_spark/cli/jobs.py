@@ -25,6 +25,7 @@ def add_commands(commands: Any) -> None:
     infer.add_argument(
         "--output", required=True, metavar="DIR", help="a new folder for the vectors"
     )
+    infer.add_argument("--relation", metavar="NAME", help="the one that all the rows are of")
     add_overwrite(infer)
     add_settings(infer, [*INPUT, "work_dir", "status_file"])
 
@@ -39,9 +40,9 @@ def session_for(name: str, *tables: str | None, catalog: bool = False) -> "Spark
 
 def required_settings(arguments: argparse.Namespace, *required: str) -> Settings:
     settings = Settings.parse(given_settings(arguments))
-    arguments.status.claim(settings.status_file, [settings.edges, settings.exclude_ids])
+    arguments.status.claim(settings.status_file, settings.inputs)
     for name in required:
-        if not getattr(settings, name):
+        if not any(getattr(table, name) for table in settings.tables):
             raise InputError(f"{flag(name)} is required.")
     return settings
 
@@ -55,7 +56,7 @@ def train_command(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def session_to_train(command: str, settings: Settings) -> "SparkSession":
-    tables = settings.edges, settings.exclude_ids
+    tables = settings.inputs
     return session_for(f"{command} {settings.output}", *tables, catalog=bool(settings.output_table))
 
 
@@ -77,9 +78,7 @@ def plan_command(arguments: argparse.Namespace) -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         settings = replace(settings, output=settings.output or settings.work_dir or scratch)
-        stats, chosen = plan(
-            session_for(f"plan {settings.output}", settings.edges, settings.exclude_ids), settings
-        )
+        stats, chosen = plan(session_for(f"plan {settings.output}", *settings.inputs), settings)
     cost, duration = chosen.cost, chosen.duration
     overhead = math.ceil(cost.task_bytes * 1.25 / 2**20)
     print(
@@ -107,6 +106,6 @@ def infer_command(arguments: argparse.Namespace) -> dict[str, Any]:
     from line_spark.infer.job import infer
     from line_spark.inputs.like_version import for_new_edges
 
-    settings = for_new_edges(version, given_settings(arguments))
-    spark = session_for(f"infer {arguments.model}", given.edges, given.exclude_ids)
+    settings = for_new_edges(version, given_settings(arguments), arguments.relation)
+    spark = session_for(f"infer {arguments.model}", *given.inputs)
     return asdict(infer(spark, version, settings, overwrite=arguments.overwrite))

@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 
 import tomli
 
-from line_spark.config import Settings, flag, real, switch, whole
+from line_spark.config import Settings, flag
 from line_spark.errors import InputError
 from line_spark.fs import Location
+from line_spark.parsers import real, switch, whole
 from line_spark.search.job import RECALL
 
 OPTIONS = {option.name: option for option in fields(Settings)}
@@ -100,6 +101,8 @@ def add_settings(command: argparse.ArgumentParser, names: Collection[str] = OPTI
     groups: dict[str, Any] = {}
     action: Any
     for name in names:
+        if name == "relations":  # too much for a flag
+            continue
         option = OPTIONS[name]
         title, meaning = option.metadata["group"], option.metadata["help"]
         if title not in groups:
@@ -143,10 +146,11 @@ def reference() -> str:
             lines += ["", f"## {title}", "", "| Option | Meaning | Default |", "|---|---|---|"]
         default = (
             ""
-            if option.default is None
+            if option.default in (None, ())
             else "off"
             if option.default is False
             else f"`{option.default}`"
         )
-        lines.append(f"| `{flag(name)}` | {option.metadata['help']} | {default} |")
+        written = "[[relations]]" if name == "relations" else flag(name)
+        lines.append(f"| `{written}` | {option.metadata['help']} | {default} |")
     return "\n".join(lines) + "\n"

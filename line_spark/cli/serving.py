@@ -29,13 +29,13 @@ from line_spark.cli.options import (
 )
 from line_spark.errors import InputError
 from line_spark.fs import Location
+from line_spark.schema import SIDES
 from line_spark.search.job import Goal
 from line_spark.search.questions import next_links
 from line_spark.search.selection import id_list
 from line_spark.search.sources import Sources
 from line_spark.store.catalog import Store
 from line_spark.store.output_folder import OutputFolder
-from line_spark.store.tables import SIDES
 from line_spark.store.version import Version
 
 if TYPE_CHECKING:

@@ -16,11 +16,12 @@ from line_spark.kernels.quantize import (
 from line_spark.kernels.sampling import Draws, build_sampler
 from line_spark.kernels.simd import bits
 from line_spark.kernels.smoothing import WeightedLists, smooth_rows
-from line_spark.kernels.sparse import unit
+from line_spark.kernels.sparse import group_by, unit
 from line_spark.kernels.trainer import RoundSpec, SoftmaxSpec, empty_model, train
 from line_spark.models import ORDERS, ModelKind
 from line_spark.preprocess.graph import Adjacency
 from line_spark.records import fields_of
+from line_spark.schema import Schema
 from line_spark.store.link_score import LinkScore
 from line_spark.store.manifest import StoredSettings
 from line_spark.store.tables import EMBEDDINGS, MODEL, sides_of
@@ -41,6 +42,7 @@ class FrozenModel:
     """What fitting needs of a version, apart from the rows of the neighbours."""
 
     settings: StoredSettings
+    schema: Schema
     transforms: dict[int, Transform]
     models: list[ModelKind]
     link_score: LinkScore | None
@@ -55,15 +57,31 @@ class FrozenModel:
             pools |= _draw_negatives(version, kind)
         score = manifest.links.score if manifest.links else None
         transforms = transforms_of(version)
-        return cls(version.settings, transforms, version.models, score, manifest.vertices, pools)
+        return cls(
+            version.settings,
+            version.schema,
+            transforms,
+            version.models,
+            score,
+            manifest.vertices,
+            pools,
+        )
 
-    def published(self, rows: "KnownRows") -> dict[str, np.ndarray]:
-        """`vector`, and `query` and `target` if the version has a link model."""
+    def published(
+        self, rows: "KnownRows", in_weights: dict[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """`vector`, and `query` and `target` if the version has a link model.
+
+        `in_weights` has those of the vertices in some of the relations.
+        """
         if not self.link_score:
             return {"vector": rows.vector}
         names = self.models[-1].columns
         vectors, contexts = rows.column(names[0]), rows.column(names[-1])
-        return {"vector": rows.vector} | self.link_score.columns(vectors, contexts, rows.degrees)
+        nothing = np.zeros(len(vectors))
+        weights = np.column_stack([in_weights.get(name, nothing) for name in self.schema.names])
+        links = self.link_score.columns(vectors, contexts, rows.degrees, weights)
+        return {"vector": rows.vector} | links
 
 
 def _draw_negatives(version: Version, kind: ModelKind) -> dict[str, np.ndarray]:
@@ -72,8 +90,11 @@ def _draw_negatives(version: Version, kind: ModelKind) -> dict[str, np.ndarray]:
         version.read(MODEL, 0, [*version.id_columns, "degree"]),
         np.random.default_rng(0),
     )
-    weights, sides = negative_weight(vertices["degree"].to_numpy(), kind), sides_of(vertices)
-    by_side = [weights * (sides == side) for side in range(1 + version.settings.bipartite)]
+    weights, sides = (
+        negative_weight(vertices["degree"].to_numpy(), kind),
+        sides_of(vertices, version.schema),
+    )
+    by_side = [weights * (sides == side) for side in range(len(version.schema.types))]
     by_side = [each if each.any() else weights for each in by_side]
     drawn = np.concatenate([random.choice(len(p), _POOL, p=p / p.sum()) for p in by_side])
     rows = version.take(MODEL, 0, drawn, kind.columns)
@@ -88,6 +109,7 @@ class KnownRows:
     """What fitting needs of some vertices. A raw column is None if the version lacks its model."""
 
     degrees: np.ndarray
+    sides: np.ndarray
     vector: np.ndarray
     vertex_1: np.ndarray | None = None
     vertex_2: np.ndarray | None = None
@@ -104,11 +126,11 @@ class KnownRows:
 
 
 def known_rows(
-    version: Version, degrees: np.ndarray, read: Callable[[str, str], np.ndarray]
+    version: Version, degrees: np.ndarray, sides: np.ndarray, read: Callable[[str, str], np.ndarray]
 ) -> KnownRows:
     """`read` takes a table and a column."""
     raw = {name: read(MODEL, name) for kind in version.models for name in kind.columns}
-    return KnownRows(degrees, read(EMBEDDINGS, "vector"), **raw)
+    return KnownRows(degrees, sides, read(EMBEDDINGS, "vector"), **raw)
 
 
 def fold_in(
@@ -125,11 +147,13 @@ def fold_in(
         both = lists.outgoing + lists.incoming
         weights = [both] if kind.tables == 1 else [lists.outgoing, lists.incoming]
         for table, name in enumerate(kind.columns[: 1 + (contexts or kind.is_softmax)]):
-            like = neighbours.column(kind.start_column(table, settings.bipartite))
+            like = neighbours.column(kind.start_column(table, frozen.schema.multipartite))
             against = kind.columns[-1 - table]
-            known = _Targets(kind, neighbours.column(against), frozen.negatives[against])
+            known = _Targets(
+                kind, neighbours.column(against), neighbours.sides, frozen.negatives[against]
+            )
             start = means_of(weighted, like)
-            fitted[name] = _fit(frozen, lists, weights[table], sides, start, known)
+            fitted[name] = _fit(frozen, lists, weights[table], start, known)
     means = np.hsplit(means_of(weighted, neighbours.vector), len(settings.orders))
     by_order = [
         _published(frozen.transforms[order], fitted[ORDERS[order].columns[0]], sides, each)
@@ -163,6 +187,7 @@ class _Targets:
 
     kind: ModelKind
     rows: np.ndarray  # of the neighbours, quantized
+    sides: np.ndarray
     negatives: np.ndarray
 
 
@@ -170,7 +195,6 @@ def _fit(
     frozen: FrozenModel,
     lists: Adjacency,
     weights: np.ndarray,
-    sides: np.ndarray,
     start: np.ndarray,
     known: _Targets,
 ) -> np.ndarray:
@@ -184,11 +208,9 @@ def _fit(
     sampling_weights = weights * (samples / np.where(totals > 0, totals, 1))[lists.owners]
     first_negative = count + len(targets)
     groups = []
-    for side in np.unique(sides[arcs > 0]):
-        mine = (sides[lists.owners] == side) & (weights > 0)
-        pool = (
-            first_negative + _POOL * (1 - int(side) if settings.bipartite else 0) + np.arange(_POOL)
-        )
+    entries = np.flatnonzero(weights > 0)
+    for side, own in group_by(known.sides[lists.neighbours[entries]]):
+        mine, pool = entries[own], first_negative + _POOL * side + np.arange(_POOL)
         groups.append(
             Draws(
                 lists.owners[mine],

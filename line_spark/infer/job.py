@@ -11,14 +11,13 @@ from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.infer.fold_in import FrozenModel
 from line_spark.infer.passes import PartitionState, fit_next, look_up
-from line_spark.inputs.columns import reading
-from line_spark.inputs.sources import absolute_address, edge_table
+from line_spark.inputs.relations import Edges, open_edges
 from line_spark.log import log
 from line_spark.postprocess.manifest import public_settings
 from line_spark.postprocess.write import id_columns
 from line_spark.preprocess import exclusions
 from line_spark.preprocess.graph import Graph
-from line_spark.preprocess.prepare import prepare_graph
+from line_spark.preprocess.prepare import GraphStats, prepare_graph
 from line_spark.records import take
 from line_spark.spark.session import task_runner
 from line_spark.spark.storage import require_shared
@@ -48,20 +47,20 @@ def infer(
     """Write the vectors to `settings.output`."""
     output = Location.of(settings.output or "")
     folder = OutputFolder(output, "infer")
-    folder.require_writable([settings.edges, settings.exclude_ids], overwrite)
+    folder.require_writable(settings.inputs, overwrite)
     if damage := version.damage():
         raise InputError(f"Cannot infer from the version '{version.name}': {damage}.")
     with folder.staging(settings.work_dir) as staging, task_runner(spark, staging.work) as tasks:
         staged = staging.folder
         require_shared(tasks, [staging.work, staged])
-        graph, id_type, address = _read_graph(tasks, version, settings, edges)
+        graph, stats, opened = _read_graph(tasks, version, settings, edges)
         model = FrozenModel.of(version)
         states, summary = _fit_all(tasks, graph, version, model)
         tasks.map(
-            "write the vectors", graph.partitions, _write, graph, states, model, staged, id_type
+            "write the vectors", graph.partitions, _write, graph, states, model, staged, stats
         )
         # `recommend` reads the same rows again, to leave out the new vertices' links.
-        read = public_settings(replace(settings, edges=address))
+        read = public_settings(opened.located(settings))
         read = {name: read[name] for name in [*settings.group("Input"), "as_of"]}
         staging.publish(version, asdict(summary) | {"settings": read})
     log.info(f"Inferred {summary.inferred:,} vectors into {output}.")
@@ -75,20 +74,26 @@ def infer(
 
 def _read_graph(
     tasks: TaskRunner, version: Version, settings: Settings, edges: DataFrame | None
-) -> tuple[Graph, str, str | None]:
-    """Also returns the type of its ids, and the table's address."""
-    with tasks.progress.job("open the table"), reading(settings.edges or "the edges"):
-        rows = edge_table(tasks.spark, settings, edges, None).rows
-        address = absolute_address(settings.edges, rows) if edges is None else None
-        listed = exclusions.given_list(rows, settings)
+) -> tuple[Graph, GraphStats, Edges]:
+    """With the version's own types, relations and scales, and its type of id if the types have names."""
+    manifest = version.manifest
+    with tasks.progress.job("open the table"):
+        opened = open_edges(tasks.spark, settings, edges, version.schema, may_be_absent=True)
+        listed = exclusions.given_list(opened, settings)
+    for each in opened.schema.relations:
+        if each != version.schema.relation(each.name):
+            raise InputError(f"The relation '{each.name}' joins other types than in the model.")
+    scales = [manifest.relations[name].scale for name in opened.schema.names if manifest.relations]
     excluded = blocklist.union(listed, exclusions.excluded_from(version, settings))
     blocked = exclusions.with_forgotten(Store.holding(version), excluded)
-    graph, stats = prepare_graph(tasks, rows, settings, blocked)
-    if (stats.id_type == "string") != (version.manifest.id_type == "string"):
-        raise InputError(
-            f"The model's ids are {version.manifest.id_type}, but these are {stats.id_type}."
-        )
-    return graph, stats.id_type, address
+    graph, stats = prepare_graph(tasks, opened, settings, blocked, np.array(scales or [1.0]))
+    kinds = [(manifest.id_types[name], kind) for name, kind in stats.id_types.items()]
+    for trained, kind in kinds or [(manifest.id_type, stats.id_type)]:
+        if (kind == "string") != (trained == "string"):
+            raise InputError(f"The model's ids are {trained}, but these are {kind}.")
+    if kinds and manifest.id_type == "string":
+        stats = replace(stats, id_type="string", id_types=manifest.id_types)
+    return graph, stats, opened
 
 
 def _fit_all(
@@ -114,14 +119,18 @@ def _write(
     states: list[PartitionState],
     model: FrozenModel,
     output: Location,
-    id_type: str,
+    stats: GraphStats,
 ) -> None:
     state, name = states[partition], part_name(partition)
-    ids = pa.table(id_columns(graph.vertices(partition), id_type, graph.two_sided))
+    ids = pa.table(
+        id_columns(graph.vertices(partition), stats.id_type, graph.schema, stats.id_types)
+    )
     has_vector = state.has_vector.read()
     inferred = has_vector & ~state.is_known.read()
     table = ids.filter(inferred)
-    for column, rows in model.published(take(state.rows.read(), np.flatnonzero(inferred))).items():
+    in_weights = dict(zip(graph.schema.names, graph.in_weights(partition)[inferred].T, strict=True))
+    fitted = take(state.rows.read(), np.flatnonzero(inferred))
+    for column, rows in model.published(fitted, in_weights).items():
         table = table.append_column(column, as_lists(rows))
     write_table(output / name, table)
     write_table(output / UNREACHED / name, ids.filter(~has_vector))

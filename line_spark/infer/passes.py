@@ -59,7 +59,7 @@ def _look_up(partition: int, folder: Location, graph: Graph, version: Version) -
     vertices = graph.vertices(partition)
     stored = Lookup(version, vertices)
     degrees = np.where(stored.known, stored.column(MODEL, "degree"), vertices.degrees)
-    rows = known_rows(version, degrees, stored.column)
+    rows = known_rows(version, degrees, vertices.sides, stored.column)
     return _write(folder, partition, rows, stored.known, stored.known)
 
 

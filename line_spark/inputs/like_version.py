@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
-from line_spark.config import Settings, flag
+from line_spark.config import RelationOptions, Settings, flag, overridden
 from line_spark.errors import InputError
 from line_spark.inputs.lakes import TABLE
 from line_spark.store.manifest import is_hashed
@@ -16,9 +17,47 @@ _TABLE = ("edges", "format", "header", "delimiter")
 _SELECTION = ("where", "time_col", "time_unit", "window")
 
 
-def for_new_edges(version: Version, given: Mapping[str, Any]) -> Settings:
-    """Another table, with the version's columns and weights unless others are given."""
-    return _inheriting(version, given, [*_COLUMNS, *_WEIGHT])
+def for_new_edges(
+    version: Version, given: Mapping[str, Any], relation: str | None = None
+) -> Settings:
+    """Other tables, with the version's columns and weights unless others are given.
+
+    They hold one `relation`, or those of [[relations]], or those of the version's --relation-col.
+    """
+    names, entries = [*_COLUMNS, *_WEIGHT], given.get("relations") or []
+    if not (version.settings.relations or version.settings.relation_col):
+        version.schema.relation(relation)
+        return _inheriting(version, given, names)
+    relation_col = given.get("relation_col") or version.settings.relation_col
+    if relation_col and not (relation or entries):
+        settings = _inheriting(version, {**given, "relation_col": relation_col}, names)
+        described = [_described(version, name) for name in version.schema.names]
+        return replace(settings, relations=described)
+    relations = []
+    for entry in entries or [{"name": version.schema.relation(relation).name}]:
+        own = {key.replace("-", "_"): value for key, value in entry.items()}
+        each, inputs = _described(version, own.get("name")), Settings().group("Input").keys()
+        options = {
+            key: value for key, value in {**given, **own}.items() if key in inputs - {"relations"}
+        }
+        table = _inheriting(version, options, names, stored_options(version, each.name))
+        relations.append(
+            replace(each, options={key: getattr(table, key) for key in {*names, *options}})
+        )
+    return replace(_inheriting(version, {**given, "relations": None}, []), relations=relations)
+
+
+def stored_options(version: Version, relation: str) -> dict[str, Any]:
+    """The settings with which a relation's table was read."""
+    own = next((each.options for each in version.settings.relations if each.name == relation), {})
+    return overridden(version.manifest.settings, own)
+
+
+def _described(version: Version, name: str | None) -> RelationOptions:
+    relation, schema = version.schema.relation(name), version.schema
+    ends = [schema.types[side] for side in (relation.source, relation.target)]
+    source, target = ends if schema.type_column == "type" else (None, None)
+    return RelationOptions(relation.name, source, target, relation.directed)
 
 
 def for_existing_links(version: Version, given: Mapping[str, Any]) -> Settings:

@@ -1,6 +1,7 @@
 """Opening users' tables: Parquet, text, any Spark format, or the catalog."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ from line_spark.inputs.snapshots import Table, by_name, by_path
 from line_spark.inputs.text import head_of, read_text
 from line_spark.inputs.times import selected
 from line_spark.log import log
+from line_spark.schema import SIDES
 from line_spark.spark.tasks import map_partitions
 from line_spark.store.manifest import Snapshot
 
@@ -88,14 +90,20 @@ def read_edges(spark: SparkSession, settings: Settings) -> DataFrame:
     return edge_table(spark, settings, None, None).rows
 
 
-def read_ids(spark: SparkSession, path: str, id_type: str, bipartite: bool) -> pa.Table:
-    """A list of distinct vertices as `id` and `side`, which is null for an id on either side."""
+def read_ids(
+    spark: SparkSession, path: str, id_type: str, bipartite: bool, types: Sequence[str] = ()
+) -> pa.Table:
+    """A list of distinct vertices as `id` and `side`, which is null for an id on any side.
+
+    `types` are the names that a side may have, if the graph has such.
+    """
     with reading(path):
         cells = _id_cells(spark, path)
     ids, sides = parse_ids(cells["id"], id_type, path), cells["side"].cast(pa.string())
     sides = pc.if_else(pc.equal(sides, ""), None, sides)
-    if wrong := sorted(set(pc.unique(sides).to_pylist()) - {"src", "dst", None}):
-        raise InputError(f"A side is 'src', 'dst' or empty, but {path} has {wrong[0][:80]!r}.")
+    if wrong := sorted(set(pc.unique(sides).to_pylist()) - {*SIDES, *types, None}):
+        known = ", ".join(map(repr, types or SIDES))
+        raise InputError(f"A side is {known} or empty, but {path} has {wrong[0][:80]!r}.")
     if ids.null_count:
         log.info(f"{redact(path)}: {ids.null_count:,} rows have no id.")
     listed = pa.table({"id": ids, "side": sides if bipartite else pa.nulls(len(ids), pa.string())})

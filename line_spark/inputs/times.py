@@ -7,9 +7,10 @@ from datetime import datetime, timedelta, timezone
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from line_spark.config import Settings, duration_of, now
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, quoted, require
+from line_spark.parsers import duration_of, now
 
 _HAS_ZONE = r"[T ]\d\d:.*(Z|[+-]\d\d(:?\d\d)?)$"
 _NUMBERS = ("tinyint", "smallint", "int", "bigint", "float", "double", "decimal")

@@ -23,7 +23,7 @@ class Draws(NamedTuple):
 
 
 class Sampler(NamedTuple):
-    """The alias tables of each side that has sources, one after another."""
+    """The alias tables of each type of target, one after another."""
 
     arcs: np.ndarray
     arc_indptr: np.ndarray
@@ -40,7 +40,7 @@ class Sampler(NamedTuple):
 def build_sampler(
     groups: Sequence[Draws], rows: int, threads: int, row_shares: np.ndarray | None = None
 ) -> Sampler:
-    """There is a group of arcs for each side.
+    """There is a group of arcs for each type of target.
 
     Only one thread at a time may own a row, so a hub would leave the others idle. Draws of such a
     hot row are spread over copies of it, which follow the model's `rows` own rows.

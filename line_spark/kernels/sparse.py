@@ -50,6 +50,20 @@ def sum_repeats(
     return [keys, *sums, *(each[order] for each in carried)]
 
 
+def sum_repeats_within(
+    groups: np.ndarray, keys: np.ndarray, weights: np.ndarray, carried: Sequence[np.ndarray] = ()
+) -> list[np.ndarray]:
+    """As `sum_repeats` in each group, with each result's group first."""
+    if not groups.any():
+        summed = sum_repeats(keys, weights, carried=carried)
+        return [groups[: len(summed[0])], *summed]
+    parts = []
+    for group, own in group_by(groups):
+        summed = sum_repeats(keys[own], weights[own], carried=[each[own] for each in carried])
+        parts.append([np.full(len(summed[0]), group, groups.dtype), *summed])
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]
+
+
 def squares(rows: np.ndarray) -> np.ndarray:
     """Each row's squared length."""
     return np.einsum("ij,ij->i", rows, rows)

@@ -39,7 +39,7 @@ class Diagnostics:
 
     @property
     def spread(self) -> float:
-        return float(self.spreads.max())
+        return float(max(self.spreads[self.centre.any(axis=1)], default=1))
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _diagnose(
     lists, vertices, rows = graph.lists(partition), graph.vertices(partition), model.rows(partition)
     is_trainable = lists.out_weights > 0 if model.kind.tables == 2 else vertices.counts > 0
     has_moved, is_trained = np.empty((2, len(vertices)), bool)
-    sides = np.arange(1 + graph.two_sided)[:, None]
+    sides = np.arange(len(graph.schema.types))[:, None]
     totals = np.zeros((len(sides), model.initializer.dim))
     for group in row_groups(len(vertices)):
         own = as_floats(rows[model.kind.tables * group.start : model.kind.tables * group.stop])

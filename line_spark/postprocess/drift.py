@@ -11,6 +11,7 @@ import numpy as np
 
 from line_spark.kernels.quantize import dequantize, quantize
 from line_spark.kernels.sparse import squares
+from line_spark.postprocess.links import LinkEmbedding
 from line_spark.preprocess.lookup import Lookup
 from line_spark.store.tables import EMBEDDINGS, MODEL
 
@@ -35,11 +36,13 @@ class ParentsAnchors:
     radii: dict[str, np.ndarray]
 
 
-def parents_anchors(parent: Lookup, has_links: bool) -> ParentsAnchors | None:
+def parents_anchors(parent: Lookup, links: LinkEmbedding | None) -> ParentsAnchors | None:
     """None if the link vectors are new tonight, so that every row must be reloaded."""
-    if has_links and not parent.version.manifest.links:
-        return None
-    names = list(_WEIGHTS) if has_links else ["vector"]
+    if links:
+        before = parent.version.link_score(links.trained.model.kind)
+        if not before or [*before.relations] != [*links.score.relations]:
+            return None
+    names = list(_WEIGHTS) if links else ["vector"]
     anchors, radii, stored = {}, {}, parent.version.columns(MODEL)
     for name in names:
         if f"anchor_{name}" in stored:

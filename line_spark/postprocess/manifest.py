@@ -8,15 +8,17 @@ from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any
 
-from line_spark.config import Settings, now
+from line_spark.config import Settings
 from line_spark.errors import redact
 from line_spark.fs import Location
+from line_spark.parsers import now
 from line_spark.postprocess.embedding import OrderEmbedding
 from line_spark.postprocess.links import LinkEmbedding
 from line_spark.postprocess.write import Finished, Output
 from line_spark.preprocess.freshness import time_range
 from line_spark.preprocess.prepare import GraphStats
 from line_spark.preprocess.source import Source
+from line_spark.schema import EDGES
 from line_spark.store.figures import GateReport, OrderFigures
 from line_spark.store.manifest import (
     SQL_SETTINGS,
@@ -67,7 +69,11 @@ def describe_version(
         vertices=totals.vertices,
         edges=totals.edges,
         total_weight=totals.total_weight,
-        snapshot=source.snapshot,
+        schema=stats.schema,
+        relations=stats.relations,
+        id_types=stats.id_types,
+        snapshot=source.snapshots.get(EDGES),
+        relation_snapshots={} if [*source.snapshots] == [EDGES] else source.snapshots,
         times=time_range(stats.times, dated) if stats.times else None,
         rows=stats.rows,
         dropped_rows=stats.dropped,
@@ -134,14 +140,22 @@ def _figures(
 
 def public_settings(settings: Settings) -> dict[str, Any]:
     """Without secrets, and with only the hash of any SQL that may name an id."""
-    id_column = rf"(?i)(?<!\w)({re.escape(settings.src_col)}|{re.escape(settings.dst_col)})(?!\w)"
-    public = asdict(replace(settings, work_dir=None))
-    for name, value in public.items():
+    public = _public(asdict(replace(settings, work_dir=None, relations=())), settings)
+    relations = [
+        asdict(replace(each, options=_public(each.options, settings.for_table(each))))
+        for each in settings.relations
+    ]
+    work_dir = settings.work_dir and Location.of(settings.work_dir).public_address
+    return public | {"relations": relations, "work_dir": work_dir}
+
+
+def _public(values: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    ends = (re.escape(name) for table in settings.tables for name in (table.src_col, table.dst_col))
+    id_column, public = rf"(?i)(?<!\w)({'|'.join(ends)})(?!\w)", dict(values)
+    for name, value in values.items():
         if name in SQL_SETTINGS and value:
             is_private = re.search(id_column, value) or redact(value) != value
             public[name] = hashed_sql(value) if is_private else value
         elif isinstance(value, str):
             public[name] = redact(value)
-    return public | {
-        "work_dir": settings.work_dir and Location.of(settings.work_dir).public_address
-    }
+    return public

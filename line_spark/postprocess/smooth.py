@@ -44,11 +44,13 @@ def choose_transform(
         return Transform(np.zeros_like(diagnostics.centre), 0)
     if parent:  # a side that was not centred must not be now, or all its vectors would move
         before = transforms_of(parent)[order]
-        centre = diagnostics.centre * before.centre.any(axis=1, keepdims=True)
+        is_centred = diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE  # for a type that is new
+        is_centred[: len(before.centre)] = before.centre.any(axis=1)
+        centre = diagnostics.centre * is_centred[:, None]
         return Transform(centre, before.smoothing, before.diffusion)
     centre = diagnostics.centre * (diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
     steps = sum(diagnostics.neighbour_cosine > least for least in _COSINES_FOR_STEPS[order])
-    if not steps or (order == 2 and settings.bipartite):
+    if not steps or (order == 2 and settings.has_types):
         return Transform(centre, 0)
     return Transform(centre, steps, _MOST_DIFFUSION_STEPS if centre.any() else 0)
 

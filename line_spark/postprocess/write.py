@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from line_spark.array_files import StoredArray
 from line_spark.config import Settings
@@ -17,14 +18,15 @@ from line_spark.preprocess.ids import VertexIds, hash_prefix
 from line_spark.preprocess.lookup import Lookup
 from line_spark.preprocess.signatures import neighbours_keys, signatures_of
 from line_spark.records import fields_of
+from line_spark.schema import Schema
 from line_spark.spark.shuffle import Inbox
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.publishing import Draft
 from line_spark.store.tables import (
     ARROW_IDS,
     EMBEDDINGS,
+    INTEGER_ID,
     MODEL,
-    SIDES,
     appending,
     as_bytes,
     as_lists,
@@ -40,6 +42,7 @@ class Output:
     draft: Draft
     run: str
     id_type: str
+    id_types: dict[str, str]  # by named type
     settings: Settings
     clusters: list[StoredArray]  # by partition, or none
 
@@ -62,16 +65,25 @@ def write_tables(
     )
 
 
-def id_columns(vertices: VertexIds, id_type: str, two_sided: bool) -> dict[str, pa.Array]:
-    ids = {"id": vertices.ids.cast(ARROW_IDS[id_type])}
-    return ids | {"side": pa.array(SIDES).take(vertices.sides)} if two_sided else ids
+def id_columns(
+    vertices: VertexIds, id_type: str, schema: Schema, id_types: dict[str, str]
+) -> dict[str, pa.Array]:
+    """Where only some types have text for ids, the others' are also in `integer_id`."""
+    columns = {"id": vertices.ids.cast(ARROW_IDS[id_type])}
+    if schema.type_column:
+        columns[schema.type_column] = pa.array(schema.types).take(vertices.sides)
+    is_integer = np.array([id_types.get(name, "string") != "string" for name in schema.types])
+    if id_type == "string" and is_integer.any():
+        integers = pc.if_else(is_integer[vertices.sides], columns["id"], None)
+        columns[INTEGER_ID] = integers.cast(pa.int64())
+    return columns
 
 
 def _write(
     partition: int, graph: Graph, keys: Inbox, finished: Finished, output: Output
 ) -> list[int]:
     vertices, version, parent = graph.vertices(partition), output.draft.version, output.draft.parent
-    ids = id_columns(vertices, output.id_type, graph.two_sided)
+    ids = id_columns(vertices, output.id_type, graph.schema, output.id_types)
     orders = [PartitionEmbedding(each, partition) for each in finished.orders]
     models = [each.raw for each in orders]
     if finished.links:
@@ -79,7 +91,8 @@ def _write(
     facts = fields_of(signatures_of(graph.lists(partition), vertices, keys))
     if output.clusters:
         facts[CLUSTER] = output.clusters[partition].read()
-    before = parents_anchors(Lookup(parent, vertices), bool(finished.links)) if parent else None
+    in_weights = graph.in_weights(partition) if graph.relations else None
+    before = parents_anchors(Lookup(parent, vertices), finished.links) if parent else None
     with (
         appending(version.file(MODEL, partition), output.run) as add_to_model,
         appending(version.file(EMBEDDINGS, partition), output.run) as add_to_embeddings,
@@ -88,7 +101,8 @@ def _write(
             raw = {name: rows for each in models for name, rows in each.columns(group).items()}
             degrees, own_ids = vertices.degrees[group], _rows_of(ids, group)
             vector = {"vector": np.hstack([each.published(group) for each in orders])}
-            links = finished.links.columns(raw, degrees) if finished.links else {}
+            own = None if in_weights is None else in_weights[group]
+            links = finished.links.columns(raw, degrees, own) if finished.links else {}
             drift, anchors = measure_drift(before, group, vector | links)
             model = _rows_of(facts, group) | raw | anchors
             add_to_model(pa.table(own_ids | _as_arrow(model, as_bytes)))

@@ -3,20 +3,28 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from line_spark import thresholds
 from line_spark.array_files import Stored, writing
-from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.fs import Location
-from line_spark.kernels.sparse import group_by
+from line_spark.inputs.weights import HEAVIEST, LIGHTEST
+from line_spark.kernels.sparse import group_by, pair_keys
 from line_spark.preprocess.aggregate import Arcs, PairBucket, find_hubs
-from line_spark.preprocess.graph import Adjacency, Entries, Graph, Partitioning, Vertices
+from line_spark.preprocess.graph import (
+    Adjacency,
+    Entries,
+    Graph,
+    Partitioning,
+    RelationArcs,
+    Vertices,
+)
 from line_spark.preprocess.vertex_index import VertexIndex
 from line_spark.records import concat, fields_of, take
+from line_spark.schema import Schema
 from line_spark.spark.shuffle import Inbox, Message, Shuffle
 from line_spark.spark.tasks import TaskRunner
 
@@ -29,22 +37,32 @@ class _Built:
     vertices: Stored[Vertices]
     segments: dict[int, Stored[Adjacency]]
     degrees: Counter[int]
+    arcs: int
     weight: float
+    relations: Stored[RelationArcs] | None
 
 
 def build_lists(
-    tasks: TaskRunner, index: VertexIndex, buckets: list[PairBucket], settings: Settings
+    tasks: TaskRunner,
+    index: VertexIndex,
+    buckets: list[PairBucket],
+    schema: Schema,
+    scales: np.ndarray,
+    dim: int,
 ) -> tuple[Graph, dict[int, int]]:
-    """The graph, and the count of its vertices by their number of neighbours."""
-    edges, directed = sum(bucket.count for bucket in buckets), settings.one_way
-    partitioning = _partitioning(index.count, edges, settings.dim, find_hubs(tasks, buckets))
+    """The graph, and the count of its vertices by their number of neighbours.
+
+    Each relation's weights are multiplied by its scale.
+    """
+    edges = int(sum(bucket.counts.sum() for bucket in buckets))
+    partitioning = _partitioning(index.count, edges, dim, find_hubs(tasks, buckets))
     stored = [bucket.pairs for bucket in buckets]
-    entries = Shuffle(len(buckets), _send_bucket, stored, partitioning, directed)
+    entries = Shuffle(len(buckets), _send_bucket, stored, partitioning, schema, scales)
     built = tasks.map(
         "build the adjacency lists",
         partitioning.count,
         _build_partition,
-        *(tasks.folder, partitioning, index, entries, directed),
+        *(tasks.folder, partitioning, index, entries, schema),
     )
     graph = Graph(
         partitioning,
@@ -52,10 +70,11 @@ def build_lists(
         stored_segments={
             number: lists for each in built for number, lists in each.segments.items()
         },
-        two_sided=settings.bipartite,
-        directed=directed,
-        arcs=edges if directed else 2 * edges,
+        schema=schema,
+        directed=schema.directed,
+        arcs=sum(each.arcs for each in built),
         weight=sum(each.weight for each in built),
+        relations=[each.relations for each in built if each.relations] or None,
     )
     return graph, dict(sorted(sum((each.degrees for each in built), Counter()).items()))
 
@@ -79,15 +98,20 @@ def _partitioning(vertices: int, edges: int, dim: int, hubs: dict[int, int]) -> 
     return Partitioning(vertices, size, numbers, np.cumsum([0, *hub_segments]))
 
 
-def send_entries(partitioning: Partitioning, arcs: Arcs, directed: bool) -> Iterator[Message]:
-    """Send each arc to the segments of both its ends."""
-    back = np.zeros_like(arcs.weights) if directed else arcs.weights
+def send_entries(
+    partitioning: Partitioning, arcs: Arcs, back: np.ndarray | None
+) -> Iterator[Message]:
+    """Send each arc to the segments of both its ends. `back` is None if all go both ways alike."""
+    directed, back = back is not None, arcs.weights if back is None else back
     entries = Entries(
         vertices=np.concatenate([arcs.sources, arcs.targets]),
         neighbours=np.concatenate([arcs.targets, arcs.sources]),
         outgoing=np.concatenate([arcs.weights, back]),
         reverse=np.concatenate([back, arcs.weights]) if directed else None,
     )
+    if arcs.relations is not None:
+        at_target = np.repeat([False, True], len(arcs.relations))
+        entries = replace(entries, relations=np.tile(arcs.relations, 2), at_target=at_target)
     for segment, positions in group_by(
         partitioning.segment_of(entries.vertices, entries.neighbours)
     ):
@@ -95,9 +119,23 @@ def send_entries(partitioning: Partitioning, arcs: Arcs, directed: bool) -> Iter
 
 
 def _send_bucket(
-    bucket: int, stored: list[Stored[Arcs]], partitioning: Partitioning, directed: bool
+    bucket: int,
+    stored: list[Stored[Arcs]],
+    partitioning: Partitioning,
+    schema: Schema,
+    scales: np.ndarray,
 ) -> Iterator[Message]:
-    return send_entries(partitioning, stored[bucket].read(), directed)
+    arcs, back = stored[bucket].read(), None
+    if (scales != 1).any():
+        weights = np.clip(arcs.weights * scales[arcs.relations], LIGHTEST, HEAVIEST)
+        arcs = replace(arcs, weights=weights.astype(np.float32))
+    if schema.directed:
+        back = (
+            arcs.weights * np.array([not each.one_way for each in schema.relations])[arcs.relations]
+        )
+    return send_entries(
+        partitioning, arcs if len(scales) > 1 else replace(arcs, relations=None), back
+    )
 
 
 def _build_partition(
@@ -106,24 +144,49 @@ def _build_partition(
     partitioning: Partitioning,
     index: VertexIndex,
     inbox: Inbox,
-    directed: bool,
+    schema: Schema,
 ) -> _Built:
-    span, segments = partitioning.span(partition), {}
+    span, segments, arcs, by_relation = partitioning.span(partition), {}, 0, None
     out_weights, in_weights = np.zeros((2, len(span)))
     counts = np.zeros(len(span), np.int32)
     no_numbers, no_weights = np.empty(0, np.int32), np.empty(0, np.float32)
-    nothing = Entries(no_numbers, no_numbers, no_weights, no_weights if directed else None)
+    nothing = Entries(no_numbers, no_numbers, no_weights, no_weights if schema.directed else None)
+    nothing = replace(nothing, relations=np.empty(0, np.uint8), at_target=np.empty(0, bool))
     with writing(folder, "partition", partition) as writer:
         for number in partitioning.segments(partition):
-            lists = Adjacency.of(span, concat(inbox.records(number) or [nothing]))
+            entries = concat(inbox.records(number) or [nothing])
+            lists = Adjacency.of(span, entries)
             segments[number] = writer.add_record(lists)
             counts += lists.counts
+            arcs += int(np.count_nonzero(lists.outgoing))
             out_weights += lists.total(lists.outgoing)
-            in_weights += lists.total(lists.incoming) if directed else 0
+            in_weights += lists.total(lists.incoming) if schema.directed else 0
+            if len(schema.relations) > 1:
+                by_relation = _relation_arcs(span, entries, schema, by_relation)
         ids = fields_of(index.ids_of(span))
         vertices = writer.add_record(
             Vertices(**ids, degrees=out_weights + in_weights, counts=counts)
         )
+        relations = writer.add_record(by_relation) if by_relation else None
     sizes, often = np.unique(counts, return_counts=True)
     degrees = Counter(dict(zip(sizes.tolist(), often.tolist(), strict=True)))
-    return _Built(vertices, segments, degrees, float(out_weights.sum()))
+    return _Built(vertices, segments, degrees, arcs, float(out_weights.sum()), relations)
+
+
+def _relation_arcs(
+    span: np.ndarray, entries: Entries, schema: Schema, first: RelationArcs | None
+) -> RelationArcs:
+    """Of the first segment, or that with the weights of a hub's segment added."""
+    relations, at_target, count = entries.relations, entries.at_target, len(schema.relations)
+    assert relations is not None and at_target is not None
+    is_symmetric = np.array([each.symmetric for each in schema.relations])[relations]
+    owners, others = entries.vertices - span[0], entries.neighbours - span[0]
+    incoming = entries.outgoing if entries.reverse is None else entries.reverse
+    places = owners.astype(np.int64) * count + relations
+    totals = np.bincount(places, incoming * (at_target | is_symmetric), len(span) * count)
+    in_weights = totals.astype(np.float32).reshape(-1, count)
+    if first:
+        return replace(first, in_weights=first.in_weights + in_weights)
+    inner = np.flatnonzero((others >= 0) & (others < len(span)) & (~at_target | is_symmetric))
+    inner = inner[np.lexsort((relations[inner], pair_keys(owners[inner], others[inner])))]
+    return RelationArcs(in_weights, owners[inner], others[inner], relations[inner])

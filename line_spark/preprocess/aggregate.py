@@ -1,5 +1,6 @@
 """Summing repeated pairs. On arrays, that is several times faster than Spark's groupBy."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from line_spark.array_files import Stored, store
 from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.kernels.hashing import hashed, mix
-from line_spark.kernels.sparse import compact, group_by, pair_ends, pair_keys, sum_repeats
+from line_spark.kernels.sparse import compact, group_by, pair_ends, pair_keys, sum_repeats_within
 from line_spark.preprocess.graph import WEIGHT_TRANSFORMS
 from line_spark.preprocess.ingest import Chunk, ChunkPairs
 from line_spark.preprocess.vertex_index import VertexIndex
@@ -27,6 +28,7 @@ class Arcs:
     sources: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
+    relations: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class PairBucket:
     """A random share of the graph's distinct pairs."""
 
     pairs: Stored[Arcs]
-    count: int
-    weight: float
+    counts: np.ndarray  # by relation
+    weights: np.ndarray
     checksum: int  # of ids and weights
     busy_vertices: np.ndarray  # those in so many of these pairs that they may be hubs
 
@@ -45,11 +47,13 @@ class _PartialSums:
     pairs: np.ndarray
     weights: np.ndarray
     hashes: np.ndarray  # of the two ids
+    relations: np.ndarray
 
 
 def sum_pairs(
-    tasks: TaskRunner, chunks: list[Chunk], index: VertexIndex, transform: str
+    tasks: TaskRunner, chunks: list[Chunk], index: VertexIndex, transforms: list[str]
 ) -> list[PairBucket]:
+    """There is a weight transform for each relation."""
     by_size = -(-sum(chunk.pair_count for chunk in chunks) // _BUCKET_PAIRS)
     buckets = max(by_size, min(tasks.resources.cores, 2))
     stored = [chunk.pairs for chunk in chunks]
@@ -57,7 +61,7 @@ def sum_pairs(
     # A hub has more than its share in at least one bucket.
     busy = thresholds.HUB_PAIRS // buckets
     return tasks.map(
-        "sum repeated pairs", buckets, _sum_bucket, tasks.folder, sums, transform, busy
+        "sum repeated pairs", buckets, _sum_bucket, tasks.folder, sums, transforms, busy
     )
 
 
@@ -80,31 +84,39 @@ def _send_pairs(
         pairs=pair_keys(numbers[sources], numbers[targets]),
         weights=own.weights,
         hashes=hashed(own.keys[sources], own.keys[targets]),
+        relations=own.relations,
     )
     for bucket, positions in group_by(sums.hashes % np.uint64(buckets)):
         yield Message(bucket, take(sums, positions))
 
 
 def _sum_bucket(
-    bucket: int, folder: Location, inbox: Inbox, transform: str, busy: int
+    bucket: int, folder: Location, inbox: Inbox, transforms: list[str], busy: int
 ) -> PairBucket:
-    nothing = _PartialSums(np.empty(0, np.int64), np.empty(0), np.empty(0, np.uint64))
+    nothing = _PartialSums(
+        np.empty(0, np.int64), np.empty(0), np.empty(0, np.uint64), np.empty(0, np.uint8)
+    )
     sent = concat(inbox.records() or [nothing])
-    pairs, sums, hashes = sum_repeats(sent.pairs, sent.weights, carried=[sent.hashes])
-    weights = WEIGHT_TRANSFORMS[transform](sums)
+    relations, pairs, weights, hashes = sum_repeats_within(
+        sent.relations, sent.pairs, sent.weights, [sent.hashes]
+    )
+    indptr = np.searchsorted(relations, np.arange(len(transforms) + 1))
+    by_relation = [slice(*each) for each in itertools.pairwise(indptr)]
+    for own, transform in zip(by_relation, transforms, strict=True):
+        weights[own] = WEIGHT_TRANSFORMS[transform](weights[own])
     if weights.max(initial=0) > np.finfo(np.float32).max:
         raise InputError(
             f"The weights of one pair add up to {weights.max():g}, which is too large. "
             "Scale them with --weight-expr, or use --weight-transform log1p."
         )
     # Rounding a sum in double to float makes it independent of the order of the rows.
-    arcs = Arcs(*pair_ends(pairs), weights.astype(np.float32))
+    arcs = Arcs(*pair_ends(pairs), weights.astype(np.float32), relations)
     vertices, counts = _pairs_by_vertex(arcs)
     return PairBucket(
         pairs=store(folder, "pairs", bucket, arcs),
-        count=len(pairs),
-        weight=float(arcs.weights.sum(dtype=np.float64)),
-        checksum=int(mix(hashes ^ arcs.weights.view(np.uint32)).sum()),
+        counts=np.diff(indptr),
+        weights=np.array([arcs.weights[own].sum(dtype=np.float64) for own in by_relation]),
+        checksum=int(mix((hashes + relations) ^ arcs.weights.view(np.uint32)).sum()),
         busy_vertices=vertices[counts > busy],
     )
 

@@ -47,12 +47,12 @@ class DensifyRule:
 def choose_rule(settings: Settings, totals: Totals, parent: Version | None) -> DensifyRule | None:
     """`auto` densifies sparse graphs, and less the larger they are: there smoothing gains more."""
     if isinstance(settings.densify, int):
-        if settings.bipartite:
+        if settings.has_types:
             raise InputError(
-                "--densify would link vertices of one side, so it cannot go with --bipartite."
+                "--densify would link vertices of one side, so it cannot go with --bipartite or types."
             )
         return DensifyRule(settings.densify)
-    if settings.densify == "off" or settings.bipartite:
+    if settings.densify == "off" or settings.has_types:
         return None
     mean_degree = 2 * totals.edges / totals.vertices
     if parent and parent.settings.densify == "auto":  # so that it does not flip from night to night
@@ -148,7 +148,7 @@ def _heaviest_for_each_target(arcs: Arcs, rule: DensifyRule) -> Arcs:
 def _send_accepted(_: int, graph: Graph, inbox: Inbox, rule: DensifyRule) -> Iterator[Message]:
     if candidates := inbox.records():
         accepted = _heaviest_for_each_target(concat(candidates), rule)
-        yield from send_entries(graph.partitioning, accepted, directed=True)
+        yield from send_entries(graph.partitioning, accepted, np.zeros_like(accepted.weights))
 
 
 def _add_arcs(partition: int, folder: Location, graph: Graph, inbox: Inbox) -> _Densified:

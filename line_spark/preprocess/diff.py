@@ -1,6 +1,6 @@
 """How tonight's graph differs from the parent version's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from line_spark.log import log
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.lookup import Lookup
 from line_spark.preprocess.new_edges import NewEdges, best_order, examine_new_edges
+from line_spark.preprocess.prepare import GraphStats
 from line_spark.preprocess.signatures import (
     Signatures,
     neighbours_kept,
@@ -18,9 +19,10 @@ from line_spark.preprocess.signatures import (
     stored_signatures,
 )
 from line_spark.records import add_up
+from line_spark.schema import EDGES
 from line_spark.spark.shuffle import Inbox
 from line_spark.spark.tasks import TaskRunner
-from line_spark.store.figures import GraphFigures, Totals, share
+from line_spark.store.figures import GraphFigures, RelationChange, Totals, adds_relation, share
 from line_spark.store.version import Version
 
 _HUB_NEW_NEIGHBOURS = 10  # and a tenth more than it had; so one huge payment does not make a hub
@@ -43,6 +45,11 @@ class GraphDiff:
     changed: int
     restarted: int
     figures: GraphFigures
+
+    @property
+    def to_learn(self) -> int:
+        """The vertices that start anew, or as many as would be the work of a new relation."""
+        return max(self.restarted, self.figures.adds_relation * self.figures.now.vertices * 2 // 5)
 
 
 @dataclass(frozen=True)
@@ -68,13 +75,21 @@ class _PartitionDiff:
     hub_gain: float
 
 
-def compare(tasks: TaskRunner, graph: Graph, totals: Totals, parent: Version) -> GraphDiff:
+def compare(tasks: TaskRunner, graph: Graph, stats: GraphStats, parent: Version) -> GraphDiff:
+    totals, relations = stats.totals, _relation_changes(stats, parent)
     with tasks.progress.stage("inherit"):
         partitions = tasks.map(
             "compare with the parent",
             graph.partitions,
             _compare_partition,
-            *(tasks.folder, graph, neighbours_keys(graph), totals, parent),
+            *(
+                tasks.folder,
+                graph,
+                neighbours_keys(graph),
+                totals,
+                parent,
+                adds_relation(relations),
+            ),
         )
     counts = add_up([each.counts for each in partitions])
     added, removed = totals.vertices - counts.known, parent.manifest.stored_vertices - counts.known
@@ -90,8 +105,18 @@ def compare(tasks: TaskRunner, graph: Graph, totals: Totals, parent: Version) ->
         removed=removed,
         changed=counts.changed,
         restarted=counts.restarted,
-        figures=_figures(partitions, counts, totals, parent),
+        figures=replace(_figures(partitions, counts, totals, parent), relations=relations),
     )
+
+
+def _relation_changes(stats: GraphStats, parent: Version) -> dict[str, RelationChange]:
+    """Empty if a table has only now been split into relations, or is no longer."""
+    before = {name: each.edges for name, each in parent.manifest.relations.items()}
+    before = before or {EDGES: parent.manifest.edges}
+    now = {name: each.edges for name, each in stats.relations.items()}
+    if len(before | now) == 1 or (EDGES in before) != (EDGES in now):
+        return {}
+    return {name: RelationChange(before.get(name, 0), now.get(name, 0)) for name in before | now}
 
 
 def _figures(
@@ -120,7 +145,13 @@ def _figures(
 
 
 def _compare_partition(
-    partition: int, folder: Location, graph: Graph, keys: Inbox, totals: Totals, parent: Version
+    partition: int,
+    folder: Location,
+    graph: Graph,
+    keys: Inbox,
+    totals: Totals,
+    parent: Version,
+    has_new_relation: bool,
 ) -> _PartitionDiff:
     lists, vertices = graph.lists(partition), graph.vertices(partition)
     stored = Lookup(parent, vertices)
@@ -129,7 +160,8 @@ def _compare_partition(
     status = VertexStatus(
         known=stored.known,
         changed=stored.known & (now.neighbours != before.neighbours),
-        restarted=kept < now.count / 2,
+        # A new relation is no reason to forget what the others have taught.
+        restarted=~stored.known if has_new_relation else kept < now.count / 2,
     )
     has_same_degree = (now.count == before.count) | np.isclose(now.degree, before.degree)
     counts = _Counts(

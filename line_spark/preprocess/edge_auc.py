@@ -30,6 +30,7 @@ class InnerEdges:
     targets: np.ndarray
     is_forward: np.ndarray  # each edge has two entries; this is the one to score
     segment: Adjacency
+    sides: np.ndarray  # of the partition's vertices
     sample_size: int
 
     @classmethod
@@ -38,15 +39,15 @@ class InnerEdges:
         entries = np.flatnonzero((segment.neighbours >= span[0]) & (segment.neighbours <= span[-1]))
         entries = entries[~np.isin(segment.neighbours[entries], graph.partitioning.hubs)]
         sources, targets = segment.owners[entries], segment.neighbours[entries] - span[0]
-        if graph.two_sided:
-            is_forward = vertices.sides[sources] == 0
-        elif graph.directed:
+        if graph.directed:
             is_forward = segment.outgoing[entries] > 0
         else:  # from the end with fewer neighbours, so that like is compared with like
             ranks = pair_keys(vertices.counts, span)
             is_forward = ranks[sources] < ranks[targets]
+        own, other = vertices.sides[sources], vertices.sides[targets]
+        is_forward = np.where(own == other, is_forward, own < other)
         sample_size = max(_SAMPLED_EDGES // graph.partitions, _LEAST_IN_A_PARTITION)
-        return cls(entries, sources, targets, is_forward, segment, sample_size)
+        return cls(entries, sources, targets, is_forward, segment, vertices.sides, sample_size)
 
     @cached_property
     def neighbour_hashes(self) -> np.ndarray:
@@ -54,9 +55,13 @@ class InnerEdges:
         return self.segment.total(hashed(self.segment.neighbours) >> np.uint64(32))
 
     def sample(self, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The sources and targets of some of the eligible edges, in a random order."""
+        """The sources and targets of some of the eligible edges, shuffled within each pair of types."""
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(eligible & self.is_forward))
-        return self.sources[chosen[: self.sample_size]], self.targets[chosen[: self.sample_size]]
+        sources, targets = (
+            each[chosen[: self.sample_size]] for each in (self.sources, self.targets)
+        )
+        order = np.lexsort((self.sides[targets], self.sides[sources]))
+        return sources[order], targets[order]
 
     def are_apart(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Which pairs are two vertices with no edge between them, either way."""
@@ -101,6 +106,7 @@ def count_wins(
     rivals = (np.arange(len(sources))[:, None] + 1 + np.arange(_RIVALS)) % len(sources)
     fair = inner.are_apart(sources[:, None], targets[rivals])
     fair &= inner.are_apart(sources[rivals], targets[:, None])
+    fair &= inner.sides[targets][:, None] == inner.sides[targets[rivals]]
     fair &= inner.neighbour_hashes[sources][:, None] != inner.neighbour_hashes[targets[rivals]]
     own = np.einsum("ij,ij->i", vectors, contexts)
     leads = np.stack([own - np.einsum("ij,ij->i", vectors, contexts[each]) for each in rivals.T], 1)

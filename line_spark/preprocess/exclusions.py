@@ -1,19 +1,20 @@
 """Which vertices a run leaves out, so that none that was excluded or forgotten returns unnoticed."""
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from line_spark.config import Settings
 from line_spark.errors import InputError
+from line_spark.inputs.relations import Edges
 from line_spark.inputs.sources import read_ids
 from line_spark.log import log
-from line_spark.preprocess.validate import id_type
+from line_spark.preprocess.id_kinds import id_types
+from line_spark.schema import SIDES
 from line_spark.store import blocklist
 from line_spark.store.catalog import Store
 from line_spark.store.version import Version
 
 
-def excluded_from_training(rows: DataFrame, settings: Settings, parent: Version | None) -> pa.Table:
+def excluded_from_training(edges: Edges, settings: Settings, parent: Version | None) -> pa.Table:
     """The list that was given, or else the parent's."""
     before = excluded_from(parent, settings) if parent else blocklist.SCHEMA.empty_table()
     if not settings.exclude_ids:
@@ -23,7 +24,7 @@ def excluded_from_training(rows: DataFrame, settings: Settings, parent: Version 
                 "To let them in, give --exclude-ids an empty list."
             )
         return before
-    listed = given_list(rows, settings)
+    listed = given_list(edges, settings)
     if returning := blocklist.count(blocklist.difference(before, listed)):
         log.info(
             f"{returning:,} ids that the parent excluded are no longer listed, and may return."
@@ -31,12 +32,14 @@ def excluded_from_training(rows: DataFrame, settings: Settings, parent: Version 
     return listed
 
 
-def given_list(rows: DataFrame, settings: Settings) -> pa.Table:
+def given_list(edges: Edges, settings: Settings) -> pa.Table:
     if not settings.exclude_ids:
         return blocklist.SCHEMA.empty_table()
-    kind = id_type(rows, settings)
+    spark, kind = edges.tables[0].rows.sparkSession, id_types(edges).common
     return blocklist.of_ids(
-        read_ids(rows.sparkSession, settings.exclude_ids, kind, settings.bipartite)
+        read_ids(
+            spark, settings.exclude_ids, kind, settings.has_types, edges.schema.types[len(SIDES) :]
+        )
     )
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.config import Settings, instant
+from line_spark.config import Settings
 from line_spark.inputs.times import microseconds, moment_at, window_of
+from line_spark.parsers import instant
 from line_spark.store.figures import Freshness
 from line_spark.store.manifest import TimeRange
 from line_spark.store.version import Version

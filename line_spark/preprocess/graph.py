@@ -18,6 +18,7 @@ import numpy as np
 from line_spark.array_files import Stored, StoredArray
 from line_spark.kernels.sparse import indptr_of, owners, pair_ends, pair_keys, sum_repeats
 from line_spark.preprocess.ids import VertexIds
+from line_spark.schema import Schema
 
 WEIGHT_TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "none": np.asarray,
@@ -84,6 +85,19 @@ class Entries:
     neighbours: np.ndarray
     outgoing: np.ndarray
     reverse: np.ndarray | None  # as in Adjacency
+    relations: np.ndarray | None = None  # if there are several
+    at_target: np.ndarray | None = None  # with those: whether the vertex is the row's target
+
+
+@dataclass(frozen=True)
+class RelationArcs:
+    """What a partition knows of the relations, which its adjacency lists add together."""
+
+    in_weights: np.ndarray  # (vertices, relations): of the arcs that end at each vertex
+    # The arcs with both ends in the partition, which are a random sample of all:
+    sources: np.ndarray  # indexes in the partition
+    targets: np.ndarray
+    relations: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -136,13 +150,14 @@ class Graph:
     partitioning: Partitioning
     stored_vertices: list[Stored[Vertices]]  # by partition
     stored_segments: dict[int, Stored[Adjacency]]
-    two_sided: bool
-    directed: bool
+    schema: Schema
+    directed: bool  # whether an arc and the arc back may differ
     arcs: int  # an undirected edge is two
     weight: float  # of all arcs
     held_out: list[StoredArray] | None = (
         None  # the entries of each first segment that have no weight
     )
+    relations: list[Stored[RelationArcs]] | None = None  # by partition, if there are several
 
     @property
     def partitions(self) -> int:
@@ -156,6 +171,18 @@ class Graph:
         if self.held_out and number < self.partitions:
             return lists.without(self.held_out[number].read())
         return lists
+
+    def relation_arcs(self, partition: int) -> RelationArcs:
+        """Only with several relations."""
+        assert self.relations
+        return self.relations[partition].read()
+
+    def in_weights(self, partition: int) -> np.ndarray:
+        """(vertices, relations): the weight of the arcs that end at each."""
+        if self.relations:
+            return self.relation_arcs(partition).in_weights
+        is_target = self.vertices(partition).sides == self.schema.relations[0].target
+        return (self.lists(partition).in_weights * is_target)[:, None]
 
     def lists(self, partition: int) -> "PartitionLists":
         return PartitionLists(self, partition)

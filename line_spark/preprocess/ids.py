@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.kernels.hashing import hash_texts, hashed
+from line_spark.schema import SIDES
 
 PREFIX_BITS = 16
 
@@ -18,7 +19,7 @@ PREFIX_BITS = 16
 @dataclass(frozen=True)
 class VertexIds:
     ids: pa.Array  # int64 or large_string
-    sides: np.ndarray  # 1 for a target in a bipartite graph, else 0
+    sides: np.ndarray  # each one's type, by its number in the schema
     keys: np.ndarray
 
     def __len__(self) -> int:
@@ -38,7 +39,10 @@ def widened(ids: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def keys_of(ids: pa.Array, sides: np.ndarray | int) -> np.ndarray:
     if pa.types.is_integer(ids.type):
-        return hashed(sides, ids.to_numpy())
+        if np.max(sides, initial=0) < len(SIDES):
+            return hashed(sides, ids.to_numpy())
+        # A refresh may add a type whose ids are text, and all ids are then held as text.
+        ids = ids.cast(pa.large_string())
     _, offsets, data = ids.buffers()
     starts = np.frombuffer(offsets, np.int64)[ids.offset : ids.offset + len(ids) + 1]
     return hashed(sides, hash_texts(np.frombuffer(data or b"", np.uint8), starts))

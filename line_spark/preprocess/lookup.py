@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.preprocess.ids import VertexIds, hash_prefix, widened
+from line_spark.schema import Schema
 from line_spark.store.tables import EMBEDDINGS, sides_of
 from line_spark.store.version import Version
 
@@ -28,7 +29,9 @@ class Lookup:
         prefixes = hash_prefix(vertices.keys)
         for part, (first, last) in enumerate(version.manifest.regions):
             if ((first <= prefixes) & (prefixes <= last)).any():
-                rows = _rows_in(version.read(EMBEDDINGS, part, version.id_columns), vertices)
+                rows = _rows_in(
+                    version.read(EMBEDDINGS, part, version.id_columns), version.schema, vertices
+                )
                 if len(wanted := np.flatnonzero(rows >= 0)):
                     self._found.append(_Found(part, wanted, rows[wanted]))
                     self.known[wanted] = True
@@ -54,17 +57,18 @@ class Lookup:
         return np.zeros((len(self.known), *values.shape[1:]), values.dtype)
 
 
-def _rows_in(stored: pa.Table, vertices: VertexIds) -> np.ndarray:
+def _rows_in(stored: pa.Table, schema: Schema, vertices: VertexIds) -> np.ndarray:
     """For each vertex, its row among the stored ids, or -1."""
     rows, stored_ids, stored_sides = (
         np.full(len(vertices), -1),
         widened(stored["id"]),
-        sides_of(stored),
+        sides_of(stored, schema),
     )
+    ids = vertices.ids
+    if ids.type != stored_ids.type:
+        ids, stored_ids = ids.cast(pa.large_string()), stored_ids.cast(pa.large_string())
     for side in np.unique(stored_sides):
         mine, theirs = np.flatnonzero(vertices.sides == side), np.flatnonzero(stored_sides == side)
-        found = (
-            pc.index_in(vertices.ids.take(mine), stored_ids.take(theirs)).fill_null(-1).to_numpy()
-        )
+        found = pc.index_in(ids.take(mine), stored_ids.take(theirs)).fill_null(-1).to_numpy()
         rows[mine] = np.where(found >= 0, theirs[found], -1)
     return rows

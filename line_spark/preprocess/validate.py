@@ -1,6 +1,9 @@
 """Validating each row, in one query, so that the table is read once."""
 
 import enum
+import functools
+from collections.abc import Callable
+from dataclasses import replace
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
@@ -8,13 +11,14 @@ from pyspark.sql import functions as F
 
 from line_spark.config import Settings
 from line_spark.errors import InputError
-from line_spark.inputs.columns import column, find, quoted, require
+from line_spark.inputs.columns import column, find, quoted, reading, require
+from line_spark.inputs.relations import Edges, RelationTable, naming
 from line_spark.inputs.sources import spark_frame
 from line_spark.inputs.times import decay, selected, time_of
 from line_spark.inputs.weights import HEAVIEST, LIGHTEST
+from line_spark.preprocess.id_kinds import INTEGERS, id_type, id_types
+from line_spark.schema import Relation, Schema
 from line_spark.store import blocklist
-
-_INTEGERS = ["tinyint", "smallint", "int", "bigint"]
 
 
 class DropReason(enum.IntEnum):
@@ -31,34 +35,6 @@ class DropReason(enum.IntEnum):
     BAD_WEIGHT = 8
 
 
-def id_type(rows: DataFrame, settings: Settings) -> str:
-    """The Spark type that holds the ids of both columns."""
-    kinds = {}
-    for given, flag in [(settings.src_col, "--src-col"), (settings.dst_col, "--dst-col")]:
-        name = require(rows, given, flag)
-        kind = dict(rows.dtypes)[name]
-        if kind.startswith("decimal") and kind.endswith(",0)"):
-            kind = "bigint" if int(kind[8:-3]) <= 18 else "string"
-        kinds[name] = "string" if kind.startswith(("string", "varchar", "char")) else kind
-        if kinds[name] not in [*_INTEGERS, "string"]:
-            advice = " If they are whole numbers, add --id-type integer."
-            raise InputError(
-                f"Ids must be integers or text, but the column '{name}' is {kind}."
-                + (advice if kind.startswith(("double", "decimal")) else "")
-            )
-    if len(kinds) == 1:
-        raise InputError(f"--src-col and --dst-col are both '{name}'.")
-    if "string" not in kinds.values():
-        return max(kinds.values(), key=_INTEGERS.index)
-    if len(set(kinds.values())) > 1 and not settings.bipartite:
-        described = " and ".join(f"'{name}' is {kind}" for name, kind in kinds.items())
-        raise InputError(
-            f"The column {described}, so they seem to be two kinds of vertex.\n"
-            "Add --bipartite if they are; if not, cast them to one type."
-        )
-    return "string"
-
-
 def weight_source(rows: DataFrame, settings: Settings) -> str:
     """SQL for a row's weight."""
     if settings.weight_expr:
@@ -69,17 +45,17 @@ def weight_source(rows: DataFrame, settings: Settings) -> str:
     return quoted(usual) if usual else "1"
 
 
-def validated_rows(
-    rows: DataFrame, settings: Settings, blocked: pa.Table | None = None
-) -> DataFrame:
+def validated_rows(edges: Edges, settings: Settings, blocked: pa.Table | None = None) -> DataFrame:
     """src, dst, reason, weight and rows, the number of the table's rows that a line stands for.
 
-    With --time-col there is also `time`, the latest of those rows', and perhaps the `earliest`.
-    Dropped rows stay, with their reason, so that they can be counted without a second read.
+    With several relations there is also `relation`. With --time-col there is `time`, the latest of
+    those rows', and perhaps the `earliest`. Dropped rows stay, with their reason, so that they can
+    be counted without a second read.
     """
-    pairs = _with_drop_reasons(_standard(rows, settings), settings, blocked).drop("cell")
-    if not (settings.directed or settings.bipartite):
-        swap = F.col("src") > F.col("dst")
+    schema = edges.schema
+    pairs = _with_drop_reasons(_standard(edges), schema, blocked).drop("cell")
+    if any(each.symmetric for each in schema.relations):
+        swap = _of_relation(schema, lambda each: each.symmetric) & (F.col("src") > F.col("dst"))
         pairs = pairs.withColumns(
             {
                 "src": F.when(swap, F.col("dst")).otherwise(F.col("src")),
@@ -89,15 +65,18 @@ def validated_rows(
     # Rounded to float, so that their sum in double hardly depends on the order of the rows.
     pairs = pairs.withColumn("weight", F.col("weight").cast("float").cast("double"))
     if settings.min_degree > 1:
-        pairs = _drop_low_degrees(pairs, settings)
+        pairs = _drop_low_degrees(pairs, schema, settings.min_degree)
     else:
         pairs = pairs.withColumn("rows", F.lit(1).cast("byte"))
-    return pairs if settings.time_col else pairs.drop("time", "earliest")
+    if not any(table.settings.time_col for table in edges.tables):
+        pairs = pairs.drop("time", "earliest")
+    return pairs if len(schema.relations) > 1 else pairs.drop("relation")
 
 
-def bad_weight_example(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> str:
+def bad_weight_example(edges: Edges, relation: int, blocked: pa.Table | None) -> str:
     """A row with a bad weight, which is shown as it is written. This reads the table again."""
-    checked = _with_drop_reasons(_standard(rows, settings), settings, blocked)
+    checked = _with_drop_reasons(_standard(edges), edges.schema, blocked)
+    checked = checked.where(F.col("relation") == relation)
     row = checked.where(F.col("reason") == int(DropReason.BAD_WEIGHT)).first()
     return f"{row.src!r} -> {row.dst!r} with weight {str(row.cell)[:80]}" if row else "none now"
 
@@ -115,7 +94,9 @@ def standard_ends(rows: DataFrame, settings: Settings) -> tuple[Column, Column]:
 
 def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
     """The kept rows as `src` and `dst` in text; both ways round if they have no direction."""
-    pairs = validated_rows(rows, settings).where(F.col("reason") == int(DropReason.NONE))
+    pairs = validated_rows(Edges.plain(rows, replace(settings, relation_col=None)), settings).where(
+        F.col("reason") == int(DropReason.NONE)
+    )
     ways = (
         [("src", "dst")]
         if settings.directed or settings.bipartite
@@ -128,14 +109,43 @@ def clean_arcs(rows: DataFrame, settings: Settings) -> DataFrame:
     return pairs.select(F.inline(F.array(*arcs)))
 
 
-def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
+def _of_relation(schema: Schema, value: Callable[[Relation], int | bool]) -> Column:
+    """A property of each row's relation."""
+    values = [*map(value, schema.relations)]
+    if len(set(values)) == 1:
+        return F.lit(values[0])
+    return F.array(*map(F.lit, values))[F.col("relation")]
+
+
+def _sides(schema: Schema) -> dict[str, Column]:
+    """The side of each row's two ends."""
+    return {
+        "src": _of_relation(schema, lambda each: each.source),
+        "dst": _of_relation(schema, lambda each: each.target),
+    }
+
+
+def _standard(edges: Edges) -> DataFrame:
+    is_text, tables = id_types(edges).common == "string", []
+    for table in edges.tables:
+        with naming(table.name), reading(table.settings.edges or "the edges"):
+            tables.append(_standard_table(table, edges.relation_of_rows(table), is_text))
+    return functools.reduce(lambda one, other: one.union(other), tables)
+
+
+def _standard_table(table: RelationTable, relation: Column, is_text: bool) -> DataFrame:
+    rows, settings = table.rows, table.settings
     (first, second), source = standard_ends(rows, settings), weight_source(rows, settings)
     time = time_of(rows, settings) if settings.time_col else F.lit(None).cast("long")
     ends = selected(rows, settings).select(
-        first.alias("src"), second.alias("dst"), F.expr(source).alias("weight"), time.alias("time")
+        (first.cast("string") if is_text else first).alias("src"),
+        (second.cast("string") if is_text else second).alias("dst"),
+        F.expr(source).alias("weight"),
+        time.alias("time"),
+        relation.cast("short").alias("relation"),
     )
     weight_kind = dict(ends.dtypes)["weight"]
-    if not weight_kind.startswith((*_INTEGERS, "float", "double", "decimal", "string", "boolean")):
+    if not weight_kind.startswith((*INTEGERS, "float", "double", "decimal", "string", "boolean")):
         raise InputError(f"Weights must be numbers, but {source} is {weight_kind}.")
     number = F.expr("try_cast(weight as double)")
     if weight_kind == "string":
@@ -143,7 +153,8 @@ def _standard(rows: DataFrame, settings: Settings) -> DataFrame:
     if settings.half_life:  # a bad weight must stay bad
         factor = F.when(number.between(0, HEAVIEST), decay(F.col("time"), settings)).otherwise(1)
         number *= factor
-    return ends.select("src", "dst", "time", number.alias("weight"), F.col("weight").alias("cell"))
+    cell = F.col("weight").cast("string").alias("cell")
+    return ends.select("src", "dst", "time", "relation", number.alias("weight"), cell)
 
 
 def _digest(name: str) -> Column:
@@ -152,17 +163,17 @@ def _digest(name: str) -> Column:
     return F.conv(F.substring(digits, 1, blocklist.HEX_DIGITS), 16, 10).cast("long")
 
 
-def _with_drop_reasons(rows: DataFrame, settings: Settings, blocked: pa.Table | None) -> DataFrame:
+def _with_drop_reasons(rows: DataFrame, schema: Schema, blocked: pa.Table | None) -> DataFrame:
     source, target, weight = F.col("src"), F.col("dst"), F.col("weight")
     excluded = F.lit(False)
     if blocked is not None and len(blocked):
-        listed = spark_frame(rows.sparkSession, blocked, "digest long, side string")
-        for side in ("src", "dst"):
-            digests = listed.where(F.col("side") == side).select(
-                F.col("digest").alias(f"no_{side}")
-            )
-            rows = rows.join(F.broadcast(digests), _digest(side) == F.col(f"no_{side}"), "left")
-            excluded |= F.col(f"no_{side}").isNotNull()
+        listed = blocklist.by_side(blocked, schema)
+        frame = spark_frame(rows.sparkSession, listed, "digest long, side int")
+        for end, side in _sides(schema).items():
+            digests = F.broadcast(frame.toDF(f"no_{end}", f"side_{end}"))
+            matches = (_digest(end) == F.col(f"no_{end}")) & (side == F.col(f"side_{end}"))
+            rows = rows.join(digests, matches, "left")
+            excluded |= F.col(f"no_{end}").isNotNull()
         # An excluded id must not even reach the work folder.
         source, target = (F.when(F.col(f"no_{s}").isNull(), F.col(s)) for s in ("src", "dst"))
     reason = F.lit(int(DropReason.NONE))
@@ -175,7 +186,10 @@ def _with_drop_reasons(rows: DataFrame, settings: Settings, blocked: pa.Table | 
             (weight == 0, DropReason.ZERO_WEIGHT),
             (~weight.between(0, HEAVIEST), DropReason.BAD_WEIGHT),  # Spark sorts NaN above infinity
             (weight < LIGHTEST, DropReason.ZERO_WEIGHT),
-            ((source == target) & F.lit(not settings.bipartite), DropReason.SELF_LOOP),
+            (
+                (source == target) & _of_relation(schema, lambda each: each.within_type),
+                DropReason.SELF_LOOP,
+            ),
         ]
     ):
         reason = F.when(condition, int(outcome)).otherwise(reason)
@@ -185,13 +199,14 @@ def _with_drop_reasons(rows: DataFrame, settings: Settings, blocked: pa.Table | 
         "weight",
         "cell",
         "time",
+        "relation",
         reason.cast("byte").alias("reason"),
     )
 
 
-def _drop_low_degrees(pairs: DataFrame, settings: Settings) -> DataFrame:
+def _drop_low_degrees(pairs: DataFrame, schema: Schema, least: int) -> DataFrame:
     """Windows, where joins would read the table twice."""
-    pairs = pairs.groupBy("src", "dst", "reason").agg(
+    pairs = pairs.groupBy("src", "dst", "relation", "reason").agg(
         F.sum("weight").alias("weight"),
         F.count("*").alias("rows"),
         F.max("time").alias("time"),
@@ -201,13 +216,17 @@ def _drop_low_degrees(pairs: DataFrame, settings: Settings) -> DataFrame:
     ends = pairs.select("*", F.explode(F.array(F.lit(True), F.lit(False))).alias("outgoing"))
     own = F.when(outgoing, F.col("src")).otherwise(F.col("dst"))
     other = F.when(outgoing, F.col("dst")).otherwise(F.col("src"))
-    vertex = Window.partitionBy(own, outgoing & F.lit(settings.bipartite), kept)
-    ends = ends.withColumn("place", F.dense_rank().over(vertex.orderBy(other)))
-    ends = ends.withColumn("degree", F.max("place").over(vertex))
-    pairs = ends.groupBy("src", "dst", "reason", "weight", "rows", "time", "earliest").agg(
-        F.min("degree").alias("degree")
+    source, target = _sides(schema).values()
+    vertex = Window.partitionBy(own, F.when(outgoing, source).otherwise(target), kept)
+    ends = ends.withColumn(
+        "place",
+        F.dense_rank().over(vertex.orderBy(other, F.when(outgoing, target).otherwise(source))),
     )
-    low = kept & (F.col("degree") < settings.min_degree)
+    ends = ends.withColumn("degree", F.max("place").over(vertex))
+    pairs = ends.groupBy(
+        "src", "dst", "relation", "reason", "weight", "rows", "time", "earliest"
+    ).agg(F.min("degree").alias("degree"))
+    low = kept & (F.col("degree") < least)
     return pairs.withColumn(
         "reason", F.when(low, int(DropReason.LOW_DEGREE)).otherwise(F.col("reason")).cast("byte")
     ).drop("degree")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from line_spark.errors import InputError
-from line_spark.store.tables import SIDES
+from line_spark.schema import SIDES
 from line_spark.store.version import Version
 
 

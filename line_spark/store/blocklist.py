@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.fs import Location
+from line_spark.schema import SIDES, Schema
 from line_spark.store.catalog import Store
-from line_spark.store.tables import SIDES
 
 FORGOTTEN = "_forgotten.arrow"
 # A digest is the first hex digits of the SHA-256 of the prefix and the id's text: 60 bits.
@@ -19,17 +19,34 @@ SCHEMA = pa.schema({"digest": pa.int64(), "side": pa.string()})
 
 
 def of_ids(ids: pa.Table) -> pa.Table:
-    """From `id` and `side`. An id with no side is blocked on both."""
+    """From `id` and `side`. An id with no side is blocked on both, which stands for every type."""
     digests = [
         int(hashlib.sha256(f"{PREFIX}{id_}".encode()).hexdigest()[:HEX_DIGITS], 16)
         for id_ in ids["id"].to_pylist()
     ]
     listed = pa.table([digests, ids["side"].cast(pa.string())], schema=SCHEMA)
-    sides = []
+    sides = [listed.filter(~pc.field("side").isin([*SIDES]) & pc.field("side").is_valid())]
     for side in SIDES:
         rows = listed.filter(pc.field("side").is_null() | (pc.field("side") == side))
         sides.append(rows.set_column(1, "side", pa.repeat(side, len(rows))))
     return union(*sides)
+
+
+def by_side(blocked: pa.Table, schema: Schema) -> pa.Table:
+    """Distinct rows of `digest` and `side`, as its number in a graph of this schema."""
+
+    def on(side: str) -> pa.ChunkedArray:
+        return blocked["digest"].filter(pc.equal(blocked["side"], side))
+
+    everywhere = on(SIDES[0]).filter(pc.is_in(on(SIDES[0]), on(SIDES[1])))
+    tables = []
+    for side in schema.sides:
+        own = [on(name) for name in ([schema.types[side]] if schema.type_column else SIDES)]
+        chunks = [chunk for each in (everywhere, *own) for chunk in each.chunks]
+        digests = pc.unique(pa.chunked_array(chunks, pa.int64()))
+        sides = pa.repeat(pa.scalar(side, pa.int32()), len(digests))
+        tables.append(pa.table({"digest": digests, "side": sides}))
+    return pa.concat_tables(tables)
 
 
 def union(*lists: pa.Table) -> pa.Table:

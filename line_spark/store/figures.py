@@ -35,6 +35,14 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class RelationChange:
+    """In edges. A relation that is new, or gone, has a zero."""
+
+    before: int
+    now: int
+
+
+@dataclass(frozen=True)
 class GraphFigures:
     """How the table differs from the parent's. All but the totals and the AUCs are shares."""
 
@@ -52,6 +60,17 @@ class GraphFigures:
     off_by_one: float  # of those: old edges with an id shifted one way, beyond the other way
     new_edge_auc: Auc | None  # the parent's, on those edges
     expected_auc: Auc | None  # the parent's, on the edges held out of its own training
+    relations: dict[str, RelationChange] = field(default_factory=dict)  # empty with only one
+
+    @property
+    def adds_relation(self) -> bool:
+        return adds_relation(self.relations)
+
+
+def adds_relation(changes: dict[str, RelationChange]) -> bool:
+    """Whether new relations bring enough edges to make the graphs unlike."""
+    added = sum(each.now for each in changes.values() if not each.before)
+    return added > 0.01 * sum(each.now for each in changes.values())
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ import pyarrow.parquet as pq
 
 from line_spark.errors import InputError, LineError
 from line_spark.fs import Location
+from line_spark.schema import SIDES
 from line_spark.store import audit, blocklist
 from line_spark.store.catalog import Store
 from line_spark.store.lease import Run, running
 from line_spark.store.manifest import SQL_SETTINGS, hashed_sql, is_hashed
 from line_spark.store.prune import clear_abandoned
-from line_spark.store.tables import EMBEDDINGS, MODEL, SIDES, write_table
+from line_spark.store.tables import EMBEDDINGS, MODEL, write_table
 from line_spark.store.version import Version
 
 

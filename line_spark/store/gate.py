@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from datetime import timedelta
 
-from line_spark.config import Settings, duration_of
+from line_spark.config import Settings
 from line_spark.errors import GateError
 from line_spark.log import log
+from line_spark.parsers import duration_of
 from line_spark.store.figures import Freshness, GateReport, GraphFigures, OrderFigures
 
 _USUAL_MAX_CHANGE = 1.5
@@ -30,7 +31,8 @@ def judge(report: GateReport, settings: Settings) -> GateReport:
         return replace(report, failures=[], breaks_space=False)
     failures = [*_stale(report.freshness, settings)] if report.freshness else []
     if report.graph:
-        for check in _GRAPH_CHECKS:
+        failures += _relations(report.graph, settings)
+        for check in () if report.graph.adds_relation else _GRAPH_CHECKS:
             failures += check(report.graph, settings)
     # A tiny parent has no space worth keeping.
     has_space = not report.graph or report.graph.before.edges >= _FEWEST_EDGES_FOR_SHARES
@@ -82,6 +84,19 @@ def _size(graph: GraphFigures, settings: Settings) -> Iterator[str]:
         now = getattr(graph.now, name)
         if max(now / before, before / now) > factor:
             yield f"{name} went from {before:,.0f} to {now:,.0f} (--max-change {factor:.3g})"
+
+
+def _relations(graph: GraphFigures, settings: Settings) -> Iterator[str]:
+    """One table that was lost or doubled, which the others' rows would hide."""
+    factor = settings.max_change or _USUAL_MAX_CHANGE
+    for name, edges in graph.relations.items():
+        has_shrunk = edges.before / max(edges.now, 1) > factor
+        has_grown = edges.now > factor * edges.before >= factor * _YOUNG_GRAPH_EDGES
+        if has_grown or (has_shrunk and edges.before >= _FEWEST_EDGES_FOR_SHARES):
+            yield (
+                f"the relation '{name}' went from {edges.before:,} edges to {edges.now:,} "
+                f"(--max-change {factor:.3g})"
+            )
 
 
 def _growth_of_young_graph(graph: GraphFigures) -> float:

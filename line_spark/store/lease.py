@@ -61,9 +61,9 @@ class Process:
 class Pin:
     """What decides a named run's rows apart from its settings, so that a retry reads the same."""
 
-    edges: str | None  # without credentials
+    edges: str | None  # the tables' addresses, without credentials
     as_of: str
-    snapshot: Snapshot | None
+    snapshots: dict[str, Snapshot] = field(default_factory=dict)  # by table
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,19 @@
 """How the link model's rows become `query` and `target`. docs/method.md gives the reasons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+
+
+@dataclass(frozen=True)
+class RelationScore:
+    popularity: float
+    strength: float  # of its operator, from none to one
+    unit: float  # the weight of its mean edge
+
+    def log_degrees(self, in_weights: np.ndarray) -> np.ndarray:
+        """With half an edge more, so that a vertex with none can still be a target."""
+        return np.log(in_weights / self.unit + 0.5)
 
 
 @dataclass(frozen=True)
@@ -12,6 +23,7 @@ class LinkScore:
     temperature: float
     popularity: float
     blend: float  # of a vertex's context in its query, and of its vector in its target
+    relations: dict[str, RelationScore] = field(default_factory=dict)  # empty with only one
 
     def directions(
         self, vectors: np.ndarray, contexts: np.ndarray
@@ -23,12 +35,26 @@ class LinkScore:
         return unit(vectors + blend * contexts), unit(contexts + blend * vectors)
 
     def columns(
-        self, vectors: np.ndarray, contexts: np.ndarray, degrees: np.ndarray
+        self,
+        vectors: np.ndarray,
+        contexts: np.ndarray,
+        degrees: np.ndarray,
+        in_weights: np.ndarray | None,
     ) -> dict[str, np.ndarray]:
-        """An error of one size moves a score alike in any place of a target, as an index assumes."""
+        """A target is a direction, its popularity, and then its popularity in each relation.
+
+        `in_weights` is (vertices, relations). An error of one size moves a score alike in any place
+        of a target, as an index assumes.
+        """
         queries, targets = self.directions(vectors, contexts)
-        last = (self.temperature * self.popularity * np.log(degrees)).astype(np.float32)[:, None]
+        terms = [self.popularity * np.log(degrees)]
+        for number, each in enumerate(self.relations.values()):
+            assert in_weights is not None
+            terms.append(each.popularity * each.log_degrees(in_weights[:, number]))
+        last = (self.temperature * np.column_stack(terms)).astype(np.float32)
+        picks = np.zeros_like(last)
+        picks[:, 0] = 1
         return {
-            "query": np.hstack([queries, np.ones_like(last)]) / np.float32(self.temperature),
+            "query": np.hstack([queries, picks]) / np.float32(self.temperature),
             "target": np.hstack([targets, last]),
         }

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from line_spark.config import MOST_AHEAD, ModelTraits
+from line_spark.config import ModelTraits, RelationOptions
+from line_spark.parsers import MOST_AHEAD
+from line_spark.schema import EDGES, Schema
 from line_spark.store.figures import GateReport
 from line_spark.store.link_score import LinkScore
 
-FORMAT = 3
+FORMAT = 4
 ACCEPTED, REJECTED, UNPUBLISHED, WITHDRAWN = "accepted", "rejected", "unpublished", "withdrawn"
 SQL_SETTINGS = ("where", "weight_expr")  # users' SQL, which may name ids
 _HASHED = "sha256:"
@@ -42,6 +44,8 @@ class StoredSettings(ModelTraits):
     output_table: str | None = None
     output_format: str = "auto"
     gate: str = "on"
+    relation_col: str | None = None
+    relations: list[RelationOptions] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,14 @@ class OrderSummary:
     spread: float
     auc: float | None
     loss_curve: list[float]
+
+
+@dataclass(frozen=True)
+class RelationSummary:
+    edges: int
+    total_weight: float
+    share: float  # of the samples
+    scale: float  # the factor on its weights that gives it that share
 
 
 @dataclass(frozen=True)
@@ -124,6 +136,15 @@ class Manifest:
     loss: dict[int, list[float]] = field(default_factory=dict)
     orders: dict[int, OrderSummary] = field(default_factory=dict)
     links: LinkSummary | None = None
+    schema: Schema | None = None  # read it as `Version.schema`, since earlier formats have none
+    relations: dict[str, RelationSummary] = field(default_factory=dict)
+    relation_snapshots: dict[str, Snapshot] = field(default_factory=dict)  # as `snapshot`
+    id_types: dict[str, str] = field(default_factory=dict)  # by named type of vertex
+
+    @property
+    def snapshots(self) -> dict[str, Snapshot]:
+        """By table."""
+        return self.relation_snapshots or ({EDGES: self.snapshot} if self.snapshot else {})
 
     @property
     def stored_vertices(self) -> int:

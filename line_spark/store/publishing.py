@@ -8,9 +8,10 @@ import uuid
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timezone
 
-from line_spark.config import MOST_AHEAD, Settings, now
+from line_spark.config import Settings
 from line_spark.errors import GateError, InputError, LineError, redact
 from line_spark.log import log
+from line_spark.parsers import MOST_AHEAD, now
 from line_spark.store import gate
 from line_spark.store.catalog import LATEST, Store, newest_at
 from line_spark.store.lease import Pin, Run, running
@@ -27,7 +28,7 @@ class Draft:
     version: Version
     as_of: str
     parent: Version | None
-    snapshot: Snapshot | None = None  # that an earlier attempt read
+    snapshots: dict[str, Snapshot]  # that an earlier attempt read
 
 
 def begin(run: Run, settings: Settings) -> Draft:
@@ -42,10 +43,10 @@ def begin(run: Run, settings: Settings) -> Draft:
         version = store.version(settings.version or re.sub(r"[-:]", "", began[:23]) + "Z")
         run.claim(version.name)
         if version.is_complete:
-            return Draft(version, version.manifest.as_of, None, version.manifest.snapshot)
+            return Draft(version, version.manifest.as_of, None, version.manifest.snapshots)
         _require_free(version)
         pin = _take_pin(run, settings)
-        began = pin.as_of if pin and settings.time_col else began
+        began = pin.as_of if pin and _has_times(settings) else began
         as_of = settings.as_of or _not_before_published(store, began)
         parent = None if settings.from_scratch else _parent(store, as_of)
         run.note(named=settings.version, parent=parent and parent.name)
@@ -54,13 +55,21 @@ def begin(run: Run, settings: Settings) -> Draft:
             f"Cannot continue from the version '{parent.name}': {damage}.\n"
             f"Publish an earlier version, or {_NEW_SPACE}."
         )
-    return Draft(version, as_of, parent, pin.snapshot if pin else None)
+    return Draft(version, as_of, parent, pin.snapshots if pin else {})
 
 
-def pin_input(run: Run, settings: Settings, draft: Draft, snapshot: Snapshot | None) -> None:
+def pin_input(run: Run, settings: Settings, draft: Draft, snapshots: dict[str, Snapshot]) -> None:
     """Only a run with a --version can be told from the next night's, so only it is pinned."""
-    if settings.version and (snapshot or settings.time_col):
-        run.note(pin=Pin(redact(settings.edges or ""), draft.as_of, snapshot))
+    if settings.version and (snapshots or _has_times(settings)):
+        run.note(pin=Pin(_addresses(settings), draft.as_of, snapshots))
+
+
+def _has_times(settings: Settings) -> bool:
+    return any(table.time_col for table in settings.tables)
+
+
+def _addresses(settings: Settings) -> str:
+    return " ".join(redact(table.edges or "") for table in settings.tables)
 
 
 def _take_pin(run: Run, settings: Settings) -> Pin | None:
@@ -68,7 +77,7 @@ def _take_pin(run: Run, settings: Settings) -> Pin | None:
     for dead in run.others():
         pin = dead.record.pin
         if pin and dead.record.named == settings.version and not dead.alive:
-            is_same_table = pin.edges == redact(settings.edges or "")
+            is_same_table = pin.edges == _addresses(settings)
             run.note(pin=pin if is_same_table else None)
             dead.note(pin=None, ended=True)
     return run.record.pin

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from line_spark.fs import Location
+from line_spark.schema import Schema
 
 EMBEDDINGS, MODEL = "embeddings", "model"
-SIDES = ("src", "dst")
+INTEGER_ID = "integer_id"
 ARROW_IDS = {
     "tinyint": pa.int8(),
     "smallint": pa.int16(),
@@ -75,10 +76,10 @@ def run_of(file: pq.ParquetFile) -> str | None:
     return (file.metadata.metadata or {}).get(_RUN_KEY, b"").decode() or None
 
 
-def sides_of(table: pa.Table) -> np.ndarray:
-    if "side" not in table.column_names:
+def sides_of(table: pa.Table, schema: Schema) -> np.ndarray:
+    if not schema.type_column:
         return np.zeros(len(table), np.int8)
-    return pc.equal(table["side"], SIDES[1]).to_numpy().astype(np.int8)
+    return pc.index_in(table[schema.type_column], pa.array(schema.types)).to_numpy().astype(np.int8)
 
 
 def as_lists(rows: np.ndarray) -> pa.Array:

@@ -1,6 +1,7 @@
 """One version in a store: its manifest and its two tables. docs/store.md describes the format."""
 
 import contextlib
+import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -16,13 +17,16 @@ from line_spark.errors import InputError, LineError
 from line_spark.fs import Location, map_files
 from line_spark.models import ModelKind
 from line_spark.records import from_json
+from line_spark.schema import Schema
+from line_spark.store.link_score import LinkScore
 from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
 from line_spark.store.tables import EMBEDDINGS, MODEL, as_matrix, part_name, run_of, take_rows
 
 MANIFEST, SPACE, EXCLUDED = "manifest.json", "space.json", "excluded.arrow"
+OPERATORS = "operators.npy"
 # A version's own files, and the drafts of them that a killed writer leaves.
 _OWN_FILE = re.compile(
-    rf"(({EMBEDDINGS}|{MODEL})/\.?part-\d{{5}}\.parquet|\.?({MANIFEST}|{SPACE}|{EXCLUDED}))"
+    rf"(({EMBEDDINGS}|{MODEL})/\.?part-\d{{5}}\.parquet|\.?({MANIFEST}|{SPACE}|{EXCLUDED}|{OPERATORS}))"
     r"(\.[0-9a-f]{32})?"
 )
 
@@ -77,10 +81,35 @@ class Version:
     def settings(self) -> StoredSettings:
         return from_json(StoredSettings, self.manifest.settings)
 
+    @cached_property
+    def schema(self) -> Schema:
+        return self.manifest.schema or Schema.plain(self.settings.bipartite, self.settings.directed)
+
     @property
     def models(self) -> list[ModelKind]:
         """Those in `model/`. Link vectors of 0.1.0 came from the orders, with no model of their own."""
         return [kind for kind in self.settings.models if self.manifest.links or not kind.is_softmax]
+
+    def link_score(self, kind: ModelKind) -> LinkScore | None:
+        """None unless its link model is of this kind."""
+        return self.manifest.links.score if self.manifest.links and kind in self.models else None
+
+    def save_operators(self, operators: np.ndarray) -> None:
+        """(relations, dim, dim)."""
+        np.save(content := io.BytesIO(), operators)
+        with (self.folder / OPERATORS).replacing() as stream:
+            stream.write(content.getvalue())
+
+    def query_operator(self, relation: str) -> np.ndarray | None:
+        """`query` times this matrix is the query for one relation. None if there is no other."""
+        names, dim = self.schema.names, self.settings.dim
+        number = names.index(self.schema.relation(relation).name)
+        if len(names) == 1:
+            return None
+        matrix = np.zeros((dim + 1 + len(names),) * 2, np.float32)
+        matrix[:dim, :dim] = np.load(io.BytesIO((self.folder / OPERATORS).read_range()))[number]
+        matrix[dim, dim + 1 + number] = 1  # it picks this relation's popularity
+        return matrix
 
     def write_manifest(self, manifest: Manifest) -> "Version":
         self.manifest_file.write_json(asdict(manifest))
@@ -97,7 +126,7 @@ class Version:
 
     @property
     def id_columns(self) -> list[str]:
-        return ["id", "side"] if self.settings.bipartite else ["id"]
+        return ["id", *filter(None, [self.schema.type_column])]
 
     def file(self, table: str, part: int) -> Location:
         return self.folder / table / part_name(part)
@@ -164,6 +193,8 @@ class Version:
 
         if not self.space_file.exists():
             return f"{self.space_file} is missing"
+        if len(manifest.relations) > 1 and not (self.folder / OPERATORS).exists():
+            return f"{self.folder / OPERATORS} is missing"
         for table in (EMBEDDINGS, MODEL):
             files = [self.file(table, part) for part in range(len(manifest.regions))]
             counts = map_files(rows_in, files)

@@ -20,7 +20,7 @@ def negative_weight(degrees: np.ndarray, kind: ModelKind) -> np.ndarray:
 class Negatives:
     vertices: np.ndarray
     weights: np.ndarray
-    sides: np.ndarray  # of the sources that it is a negative for
+    sides: np.ndarray  # it is a negative for the arcs that end at its own type
     shares: np.ndarray  # of all samples, that have it as their target
 
 
@@ -29,7 +29,7 @@ def as_negatives(weights: SourceWeights, sides: np.ndarray) -> Negatives:
     degrees = weights.out_weights + weights.in_weights + 2 * weights.lift
     graph, drawn = weights.objective.graph, negative_weight(degrees, weights.objective.kind)
     shares = ((weights.in_weights + weights.lift) / graph.weight).astype(np.float32)
-    return Negatives(weights.lists.span, drawn, sides ^ graph.two_sided, shares)
+    return Negatives(weights.lists.span, drawn, sides, shares)
 
 
 def following_arcs(

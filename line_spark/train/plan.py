@@ -72,7 +72,7 @@ def choose_effort(vertices: int, arcs: int, settings: Settings, restarted: int |
     # A vertex needs more samples the more neighbours it has, but far from in proportion. Small
     # graphs get a floor.
     each = 550 * math.sqrt(arcs / vertices)
-    if settings.smooth != "off" and not settings.bipartite:
+    if settings.smooth != "off" and not settings.has_types:
         # The larger the graph, the more of the work smoothing does.
         share = min(1, max(0.6, (2**17 / vertices) ** 0.25))
         each = max(each * share, min(each, _SAMPLES_TO_GET_GOING))

@@ -62,7 +62,6 @@ class _SampledArcs:
     sources: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
-    sides: np.ndarray | None  # of the sources, if there are two
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ def _build_lone_shard(_: int, folder: Location, objective: Objective, plan: Plan
             SourceWeights(objective, partition),
             objective.graph.vertices(partition).sides,
         )
-        arcs = [Message(0, _arcs_of(each, weights, sides), _ARCS) for _, each in weights.lists]
+        arcs = [Message(0, _arcs_of(each, weights), _ARCS) for _, each in weights.lists]
         return [*arcs, Message(0, as_negatives(weights, sides), _NEGATIVES)]
 
     read = parallel_map(
@@ -113,7 +112,7 @@ def _build_lone_shard(_: int, folder: Location, objective: Objective, plan: Plan
     return _build_shard(0, folder, Inbox.of(itertools.chain(*read)), objective, plan)
 
 
-def _arcs_of(segment: Adjacency, weights: SourceWeights, sides: np.ndarray) -> _SampledArcs:
+def _arcs_of(segment: Adjacency, weights: SourceWeights) -> _SampledArcs:
     outgoing = weights.objective.outgoing(segment)
     entries = np.flatnonzero(outgoing)
     owners = segment.owners[entries]
@@ -121,7 +120,6 @@ def _arcs_of(segment: Adjacency, weights: SourceWeights, sides: np.ndarray) -> _
         sources=weights.lists.span[owners],
         targets=segment.neighbours[entries],
         weights=weights.sampling_weights(owners, outgoing[entries]),
-        sides=sides[owners] if weights.objective.graph.two_sided else None,
     )
 
 
@@ -133,7 +131,7 @@ def _send_to_shards(
     everyone, holders = as_negatives(weights, sides), _Holders(objective, weights.lists.span)
     for segment in sharding.segments(weights.lists, neighbours_homes):
         holders.add(segment)
-        arcs = _arcs_of(segment.lists, weights, sides)
+        arcs = _arcs_of(segment.lists, weights)
         for shard, positions in group_by(segment.outgoing[objective.outgoing(segment.lists) > 0]):
             yield Message(shard, take(arcs, positions), _ARCS)
         if not plan.global_negatives:
@@ -238,10 +236,12 @@ def _row_shares(
 
 
 def _draws(arcs: _SampledArcs, negatives: Negatives, rows: _LocalRows) -> list[Draws]:
-    """One for each side that has sources, since their negatives come from the other side."""
+    """One for each type of target, from which their negatives come."""
+    sides = np.zeros(len(rows), np.int8)
+    sides[rows.negatives] = negatives.sides  # every target is among them
+    by_side = [*group_by(sides[rows.targets])] if sides.any() else [(0, slice(None))]
     groups = []
-    for side in [0] if arcs.sides is None else np.unique(arcs.sides):
-        own = slice(None) if arcs.sides is None else arcs.sides == side
+    for side, own in by_side:
         weights = np.bincount(
             rows.negatives, negatives.weights * (negatives.sides == side), len(rows)
         )

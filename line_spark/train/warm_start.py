@@ -14,6 +14,7 @@ from line_spark.kernels.sparse import squares
 from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.lookup import Lookup
+from line_spark.preprocess.prepare import GraphStats
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.tables import MODEL
 from line_spark.store.version import Version
@@ -30,13 +31,16 @@ from line_spark.train.neighbour_means import (
 _SHRINK = 0.8  # without it, norms grow with every refresh and accuracy falls
 
 
-def require_compatible(parent: Version, settings: Settings, id_type: str) -> None:
+def require_compatible(parent: Version, settings: Settings, stats: GraphStats) -> None:
+    id_type, has_names = stats.id_type, bool(stats.id_types)
     differences = [
         f"{flag(name)} was {getattr(parent.settings, name)} and is now {getattr(settings, name)}"
         for name in ("dim", "order", "directed", "bipartite", "smooth")
         if getattr(parent.settings, name) != getattr(settings, name)
     ]
-    if (parent.manifest.id_type == "string") != (id_type == "string"):
+    if has_names != bool(parent.manifest.id_types):
+        differences.append(f"its vertices had {'no ' if has_names else ''}named types")
+    elif not has_names and (parent.manifest.id_type == "string") != (id_type == "string"):
         differences.append(f"the id type was {parent.manifest.id_type} and is now {id_type}")
     if not parent.manifest.stored_vertices:
         differences.append("all its vertices were forgotten")
@@ -87,7 +91,7 @@ class WarmStart:
     def _means(self, block: int, tables: np.ndarray, table: int) -> tuple[np.ndarray, np.ndarray]:
         """The vertices that have no row in a table but have a neighbour with one, and their means."""
         kind = self.initializer.kind
-        column = kind.start_column(table, self.graph.two_sided)
+        column = kind.start_column(table, self.graph.schema.multipartite)
         own = quantize(np.ascontiguousarray(tables[:, kind.columns.index(column)]))
         copies = [each[column] for each in self.copies]
         known, vertices, rows = Neighbourhood(self.graph, self.blocks, block, own, copies), [], []
