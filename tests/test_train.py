@@ -133,3 +133,18 @@ def test_plan_trains_nothing(cli, clubs, tmp_path):
     assert re.search(r"(?s)shards +3\n.*requests +[\d,]+", cli("plan", *options, "--shards", 3))
     assert "--task-memory" in cli("train", *options, "--task-memory", "50M", expect=2)
     assert not (tmp_path / "store").exists()
+
+
+def test_incoming_arcs_count_in_second_order(spark, tmp_path):
+    """All accounts pay the same shops. Only who pays them differs, and some pay nobody."""
+    random, accounts = np.random.default_rng(0), np.repeat(np.arange(400), 8)
+    payers = 1000 + accounts % 4 + 4 * random.integers(0, 20, len(accounts))
+    paying = accounts[accounts < 300]
+    shops = 2000 + random.integers(0, 30, len(paying))
+    rows = pd.DataFrame({"src": [*payers, *paying], "dst": [*accounts, *shops]})
+    model = fit(spark, rows, tmp_path, directed=True, densify="off", samples="2M", dim=32)
+    vectors, groups = model.vectors[model.rows(range(400))], np.arange(400) % 4
+    assert purity(vectors[:300], groups[:300]) > 0.95
+    assert purity(vectors[300:], groups[300:]) > 0.95
+    new = model.infer([2000, 2001, 2002], incoming=[1001, 1005, 1009, 1013])
+    assert groups[np.argmax(vectors @ new)] == 1

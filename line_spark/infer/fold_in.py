@@ -138,15 +138,17 @@ def fold_in(
 ) -> dict[str, np.ndarray]:
     """The columns of `KnownRows` for each vertex of `lists`; zero for one with no known neighbour.
 
-    `lists.neighbours` are positions in `neighbours`, which are quantized. An order's contexts are needed only
-    if other new vertices will be fitted against these.
+    `lists.neighbours` are positions in `neighbours`, which are quantized. `contexts` asks for second order's even
+    where they are not published, so that other new vertices can be fitted against these.
     """
     settings, fitted = frozen.settings, {}
     weighted = weighted_lists(lists, lists.neighbours, neighbours.degrees)
     for kind in frozen.models:
         both = lists.outgoing + lists.incoming
         weights = [both] if kind.tables == 1 else [lists.outgoing, lists.incoming]
-        for table, name in enumerate(kind.columns[: 1 + (contexts or kind.is_softmax)]):
+        for table, name in enumerate(
+            kind.columns[: 1 + (contexts or kind.is_softmax or frozen.schema.directed)]
+        ):
             like = neighbours.column(kind.start_column(table, frozen.schema.multipartite))
             against = kind.columns[-1 - table]
             known = _Targets(
@@ -156,18 +158,23 @@ def fold_in(
             fitted[name] = _fit(frozen, lists, weights[table], start, known)
     means = np.hsplit(means_of(weighted, neighbours.vector), len(settings.orders))
     by_order = [
-        _published(frozen.transforms[order], fitted[ORDERS[order].columns[0]], sides, each)
+        _published(frozen.transforms[order], ORDERS[order], fitted, sides, each)
         for order, each in zip(settings.orders, means, strict=True)
     ]
     return fitted | {"vector": np.hstack(by_order)}
 
 
 def _published(
-    transform: Transform, raw: np.ndarray, sides: np.ndarray, published_means: np.ndarray
+    transform: Transform,
+    kind: ModelKind,
+    fitted: dict[str, np.ndarray],
+    sides: np.ndarray,
+    published_means: np.ndarray,
 ) -> np.ndarray:
     """Smooth as training does, with the neighbours held still where they were published."""
-    means = transform.unpublished(published_means)
-    rows, count = filled(transform.centred(raw, sides), means), len(raw)
+    raw, means = fitted[kind.columns[0]], transform.unpublished(published_means)
+    centred = transform.centred(raw, sides, fitted.get(kind.columns[-1]))
+    rows, count = filled(centred, means), len(raw)
     if transform.smoothing:
         own_mean = WeightedLists(
             np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count, np.float32)

@@ -9,6 +9,7 @@ from line_spark.errors import DivergedError
 from line_spark.fs import Location
 from line_spark.kernels.quantize import as_floats
 from line_spark.kernels.sparse import squares, unit
+from line_spark.models import ORDERS
 from line_spark.preprocess.edge_auc import InnerEdges, Wins, count_wins
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.holdout import FEWEST_TO_SCORE
@@ -28,6 +29,7 @@ class Diagnostics:
     untrained: int
     moved: float  # the share of the vertices that have an arc to learn from
     centre: np.ndarray  # (sides, dim): the mean unit vector
+    context_centre: np.ndarray | None  # of the targets' contexts, in a directed graph
     neighbour_cosine: float  # the mean, of centred vectors
     trained_auc: Auc | None
     held_out_auc: Auc | None
@@ -48,6 +50,8 @@ class _Sums:
     moved: int
     trained: np.ndarray  # (sides,)
     directions: np.ndarray  # (sides, dim): of the trained vertices
+    targets: np.ndarray  # (sides,): vertices with an incoming arc, if contexts matter
+    contexts: np.ndarray  # (sides, dim): the directions of theirs
     neighbours: int
     neighbour_cosines: float
 
@@ -74,11 +78,16 @@ def diagnose(
         is_trained=[each.is_trained for each in partitions],
         untrained=graph.partitioning.vertices - int(sums.trained.sum()),
         moved=sums.moved / sums.trainable,
-        centre=(sums.directions / np.maximum(sums.trained, 1)[:, None]).astype(np.float32),
+        centre=_mean(sums.directions, sums.trained),
+        context_centre=_mean(sums.contexts, sums.targets) if sums.targets.any() else None,
         neighbour_cosine=sums.neighbour_cosines / max(sums.neighbours, 1),
         trained_auc=trained_wins.auc_if_at_least(_FEWEST_TRAINED_EDGES),
         held_out_auc=held_out_wins.auc_if_at_least(FEWEST_TO_SCORE),
     )
+
+
+def _mean(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return (totals / np.maximum(counts, 1)[:, None]).astype(np.float32)
 
 
 def _diagnose(
@@ -88,7 +97,9 @@ def _diagnose(
     is_trainable = lists.out_weights > 0 if model.kind.tables == 2 else vertices.counts > 0
     has_moved, is_trained = np.empty((2, len(vertices)), bool)
     sides = np.arange(len(graph.schema.types))[:, None]
-    totals = np.zeros((len(sides), model.initializer.dim))
+    totals, contexts = np.zeros((2, len(sides), model.initializer.dim))
+    has_contexts = graph.directed and model.kind == ORDERS[2]
+    is_target = (vertices.sides == sides) & (has_contexts and lists.in_weights > 0)
     for group in row_groups(len(vertices)):
         own = as_floats(rows[model.kind.tables * group.start : model.kind.tables * group.stop])
         if not np.isfinite(own.sum()):
@@ -100,6 +111,8 @@ def _diagnose(
         # In a complete graph, first order shrinks to nothing.
         is_trained[group] = has_moved[group] & (squares(vectors) > 0)
         totals += (is_trained[group] & (vertices.sides[group] == sides)) @ unit(vectors)
+        if has_contexts:
+            contexts += is_target[:, group] @ unit(own[1::2])
 
     def vectors_of(chosen: np.ndarray, table: int = 0) -> np.ndarray:
         return as_floats(rows[model.kind.tables * chosen + table])
@@ -119,6 +132,8 @@ def _diagnose(
         moved=int(has_moved.sum()),
         trained=(is_trained & (vertices.sides == sides)).sum(axis=1),
         directions=totals,
+        targets=is_target.sum(axis=1),
+        contexts=contexts,
         neighbours=len(sources),
         neighbour_cosines=float((sources * targets).sum()),
     )

@@ -61,13 +61,19 @@ class PartitionEmbedding:
     def __init__(self, embedding: OrderEmbedding, partition: int) -> None:
         self.raw = RawRows(embedding.trained.model, embedding.diagnostics, partition)
         self.sides, self._transform = embedding.graph.vertices(partition).sides, embedding.transform
+        self._is_target = None
+        if embedding.transform.context_centre is not None:
+            self._is_target = embedding.graph.lists(partition).in_weights > 0
         self._smoothed = embedding.smoothed[partition].read() if embedding.smoothed else None
         self._diffused = embedding.diffused[partition].read() if embedding.diffused else None
         average = embedding.diagnostics.centre.sum(axis=0, keepdims=True)
         self._average = unit(average if average.any() else average + 1)
 
     def centred(self, vertices: slice) -> np.ndarray:
-        return self._transform.centred(as_floats(self.raw.table(0, vertices)), self.sides[vertices])
+        vectors, contexts = as_floats(self.raw.table(0, vertices)), None
+        if self._is_target is not None:  # any other vertex's context was only ever a negative
+            contexts = as_floats(self.raw.table(1, vertices)) * self._is_target[vertices, None]
+        return self._transform.centred(vectors, self.sides[vertices], contexts)
 
     def published(self, vertices: slice) -> np.ndarray:
         if self._smoothed is None:

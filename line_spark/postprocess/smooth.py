@@ -47,12 +47,14 @@ def choose_transform(
         is_centred = diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE  # for a type that is new
         is_centred[: len(before.centre)] = before.centre.any(axis=1)
         centre = diagnostics.centre * is_centred[:, None]
-        return Transform(centre, before.smoothing, before.diffusion)
+        contexts = None if before.context_centre is None else diagnostics.context_centre
+        return Transform(centre, before.smoothing, before.diffusion, context_centre=contexts)
     centre = diagnostics.centre * (diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
     steps = sum(diagnostics.neighbour_cosine > least for least in _COSINES_FOR_STEPS[order])
-    if not steps or (order == 2 and settings.has_types):
-        return Transform(centre, 0)
-    return Transform(centre, steps, _MOST_DIFFUSION_STEPS if centre.any() else 0)
+    if order == 2 and settings.has_types:
+        steps = 0
+    diffusion = _MOST_DIFFUSION_STEPS if steps and centre.any() else 0
+    return Transform(centre, steps, diffusion, context_centre=diagnostics.context_centre)
 
 
 @dataclass(frozen=True)

@@ -25,15 +25,18 @@ class Transform:
     diffusion: int = 0  # further steps, with momentum
     whitening: np.ndarray | None = None
     rotation: np.ndarray | None = None
+    # As `centre`. With it, a vertex's context describes its incoming arcs beside its outgoing ones.
+    context_centre: np.ndarray | None = None
 
-    def centred(self, raw: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    def centred(
+        self, vectors: np.ndarray, sides: np.ndarray, contexts: np.ndarray | None = None
+    ) -> np.ndarray:
         """Unit vectors; a zero row stands for "no vector" and stays zero."""
-        rows = unit(raw)
-        if not self.centre.any():
+        rows = _centred(vectors, sides, self.centre)
+        if self.context_centre is None or contexts is None:
             return rows
-        present = squares(rows) > 0
-        for side, centre in enumerate(self.centre):
-            np.subtract(rows, centre, out=rows, where=(present & (sides == side))[:, None])
+        # A context lies near its sources' vectors. On other axes, it is not mistaken for them.
+        rows += np.roll(_centred(contexts, sides, self.context_centre), rows.shape[1] // 2, axis=1)
         return unit(rows, out=rows)
 
     def combined(self, smoothed: np.ndarray, diffused: np.ndarray) -> np.ndarray:
@@ -75,9 +78,19 @@ class Transform:
         arrays = {
             name: np.array(value, np.float32)
             for name, value in saved.items()
-            if name in ("centre", "whitening", "rotation") and value is not None
+            if name in ("centre", "whitening", "rotation", "context_centre") and value is not None
         }
         return from_json(cls, saved | arrays)
+
+
+def _centred(raw: np.ndarray, sides: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    rows = unit(raw)
+    if not centres.any():
+        return rows
+    present = squares(rows) > 0
+    for side, centre in enumerate(centres):
+        np.subtract(rows, centre, out=rows, where=(present & (sides == side))[:, None])
+    return unit(rows, out=rows)
 
 
 def transforms_of(version: Version) -> dict[int, Transform]:
