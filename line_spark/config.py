@@ -29,8 +29,8 @@ def _option(group: str) -> Callable[[Any, Parser, str], Any]:
     return declare
 
 
-_input, _graph, _model, _cluster, _store, _gate = map(
-    _option, ["Input", "Graph", "Model", "Cluster", "Store", "Quality gate"]
+_input, _features, _graph, _model, _cluster, _store, _gate = map(
+    _option, ["Input", "Features", "Graph", "Model", "Cluster", "Store", "Quality gate"]
 )
 
 
@@ -221,6 +221,10 @@ class Settings(ModelTraits):
         "none, log1p or binary, applied after repeated pairs are summed",
     )
 
+    features: str | None = _features(
+        None, text, "a table of id, feature and perhaps weight; or of id and an array of numbers"
+    )
+
     directed: bool = _graph(False, switch, "rows are arcs; without it each row joins both ways")
     bipartite: bool = _graph(
         False, switch, "sources and targets are different kinds, so user 7 is not item 7"
@@ -398,7 +402,7 @@ class Settings(ModelTraits):
     @property
     def inputs(self) -> list[str | None]:
         """The addresses that a run reads."""
-        return [*(table.edges for table in self.tables), self.exclude_ids]
+        return [*(table.edges for table in self.tables), self.exclude_ids, self.features]
 
     def group(self, *groups: str) -> dict[str, Any]:
         chosen = [option.name for option in fields(self) if option.metadata["group"] in groups]

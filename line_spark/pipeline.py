@@ -8,6 +8,15 @@ from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.config import Settings
 from line_spark.errors import InputError
+from line_spark.features.join import Joined
+from line_spark.features.stages import (
+    described,
+    join_for_training,
+    open_for_training,
+    with_features,
+    write_features,
+)
+from line_spark.features.vector_part import Encoded, FeaturePart, encode, smooth_features
 from line_spark.log import log
 from line_spark.postprocess.align import align
 from line_spark.postprocess.diagnostics import diagnose
@@ -31,7 +40,7 @@ from line_spark.store import blocklist, gate, publishing
 from line_spark.store.catalog import Store
 from line_spark.store.figures import GateReport
 from line_spark.store.lease import GRAPH, Run, running
-from line_spark.store.manifest import ACCEPTED, Manifest
+from line_spark.store.manifest import ACCEPTED, FEATURES, Manifest
 from line_spark.store.outputs import require_place_for_store
 from line_spark.store.publishing import Draft
 from line_spark.store.transform import save_transforms
@@ -60,14 +69,19 @@ class _Job:
         """For files that a retry makes again."""
         return self.tasks.within(GRAPH)
 
+    @property
+    def feature_tasks(self) -> TaskRunner:
+        return self.graph_tasks.within("features").labelled("features")
+
 
 def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = None) -> Version:
     """Train `edges`, or else the table that the settings name, into the store."""
     with _begin(spark, settings) as job:
-        source, graph, stats = _read_graph(job, edges)
+        source, graph, stats, joined = _read_graph(job, edges)
         manifest = publishing.earlier_attempt(job.run, job.draft, fingerprint(stats, settings))
         if not manifest:
-            prepared = _prepare(job, graph, stats)
+            prepared = _prepare(job, graph, stats, joined)
+            encoded = _encode(job, graph, joined) if joined else None
             prepared = replace(
                 prepared, plan=checkpoint.resume(job.run, prepared.plan, settings.models)
             )
@@ -76,20 +90,27 @@ def train(spark: SparkSession, settings: Settings, edges: DataFrame | None = Non
                 train_model(job.tasks, job.run, prepared, settings, kind)
                 for kind in settings.models
             ]
-            manifest = _write(job, source, stats, prepared, _finish(job, stats, prepared, trained))
+            part = _smooth_features(job, prepared, encoded) if encoded else None
+            manifest = _write(
+                job, source, stats, prepared, _finish(job, stats, prepared, trained), part
+            )
         version = publishing.commit(job.run, settings, manifest)  # the gate's verdict, then LATEST
     _announce(spark, settings, version)
     return version
 
 
-def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
+def _prepare(job: _Job, graph: Graph, stats: GraphStats, joined: Joined | None) -> TrainingInput:
     """Compare with the parent, hold out edges, densify, and plan."""
     settings, parent, tasks, diff = job.settings, job.draft.parent, job.graph_tasks, None
     if parent:
         require_compatible(parent, settings, stats)
         diff = compare(tasks, graph, stats, parent)
     freshness = freshness_of(stats.times, job.dated_settings, parent) if stats.times else None
-    figures = GateReport(graph=diff.figures if diff else None, freshness=freshness)
+    figures = GateReport(
+        graph=diff.figures if diff else None,
+        freshness=freshness,
+        features=joined.figures if joined else None,
+    )
     gate.require_sound_table(figures, parent.name if parent else None, settings)
     kept = hold_out(tasks, graph, diff.parent_filters if diff else None)
     rule = choose_rule(settings, stats.totals, parent)
@@ -103,6 +124,17 @@ def _prepare(job: _Job, graph: Graph, stats: GraphStats) -> TrainingInput:
         before = parent.link_score(settings.models[-1]) if parent else None
         plan = replace(plan, links=plan_links(size.vertices, graph.arcs, settings, effort, before))
     return TrainingInput(graph, kept, densified, rule.below if rule else 0, diff, figures, plan)
+
+
+def _encode(job: _Job, graph: Graph, joined: Joined) -> Encoded:
+    with job.tasks.progress.stage("features"):
+        return encode(job.feature_tasks, graph, joined, job.settings, job.draft.parent)
+
+
+def _smooth_features(job: _Job, prepared: TrainingInput, encoded: Encoded) -> FeaturePart:
+    tasks, parent = job.feature_tasks, job.draft.parent
+    with tasks.progress.stage("features"):
+        return smooth_features(tasks, prepared.graph, encoded, prepared.plan, job.settings, parent)
 
 
 def _finish(
@@ -135,8 +167,8 @@ def _finish_order(
 def plan(spark: SparkSession, settings: Settings) -> tuple[GraphStats, Plan]:
     """Prepare the graph as `train` would, and stop there."""
     with _begin(spark, replace(settings, gate="off", version=None, output_table=None)) as job:
-        _, graph, stats = _read_graph(job, None)
-        return stats, _prepare(job, graph, stats).plan
+        _, graph, stats, joined = _read_graph(job, None)
+        return stats, _prepare(job, graph, stats, joined).plan
 
 
 @contextlib.contextmanager
@@ -159,12 +191,24 @@ def _begin(spark: SparkSession, settings: Settings) -> Iterator[_Job]:
         yield _Job(settings, run, draft, tasks)
 
 
-def _read_graph(job: _Job, edges: DataFrame | None) -> tuple[Source, Graph, GraphStats]:
-    source = open_source(job.tasks, job.dated_settings, job.draft, edges)
-    publishing.pin_input(job.run, job.settings, job.draft, source.snapshots)
-    with job.tasks.progress.stage("probe"):
+def _read_graph(
+    job: _Job, edges: DataFrame | None
+) -> tuple[Source, Graph, GraphStats, Joined | None]:
+    settings, parent, progress = job.dated_settings, job.draft.parent, job.tasks.progress
+    source = open_source(job.tasks, settings, job.draft, edges)
+    table = open_for_training(job.tasks, settings, job.draft)
+    pinned = {FEATURES: table.snapshot} if table and table.snapshot else {}
+    publishing.pin_input(job.run, job.settings, job.draft, source.snapshots | pinned)
+    with progress.stage("probe"):
         require_shared(job.tasks, [job.run.folder, job.run.store.root])
-    return source, *prepare_graph(job.graph_tasks, source.edges, job.dated_settings, source.blocked)
+    graph, stats = prepare_graph(job.graph_tasks, source.edges, settings, source.blocked)
+    if not table:
+        return source, graph, stats, None
+    with progress.stage("features"):
+        joined = join_for_training(
+            job.feature_tasks, table, graph, stats, settings, source.blocked, parent
+        )
+    return source, graph, with_features(stats, joined.features), joined
 
 
 def _write(
@@ -173,6 +217,7 @@ def _write(
     stats: GraphStats,
     prepared: TrainingInput,
     finished: Finished,
+    features: FeaturePart | None,
 ) -> Manifest:
     version, progress = job.draft.version, job.tasks.progress
     settings = source.edges.located(job.settings)
@@ -180,12 +225,20 @@ def _write(
     output = Output(job.draft, job.run.name, stats.id_type, stats.id_types, settings, clusters)
     with progress.stage("write"):
         publishing.start_writing(job.run, version)
+        finished = replace(finished, features=features.reader if features else None)
         regions = write_tables(job.tasks, prepared.without_held_out, finished, output)
+        if features:
+            regions += write_features(
+                job.feature_tasks, prepared.graph, features, finished.links, output
+            )
         blocklist.write(version.excluded_file, source.excluded)
         save_transforms(version, {each.order: each.transform for each in finished.orders})
         if finished.links and finished.links.operators is not None:
             version.save_operators(finished.links.operators)
-    return describe_version(output, source, stats, prepared, finished, regions, progress.seconds())
+    manifest = describe_version(
+        output, source, stats, prepared, finished, regions, progress.seconds()
+    )
+    return described(manifest, features) if features else manifest
 
 
 def _announce(spark: SparkSession, settings: Settings, version: Version) -> None:

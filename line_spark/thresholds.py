@@ -31,3 +31,8 @@ INDEXED_VERTICES = 2**14
 
 # A search task holds one shard of the index at a time, of about this size.
 INDEX_SHARD_BYTES = 2**27
+
+# At up to 128 dimensions, the features' projection and regressions are fitted on this many vertices,
+# and know this many of the most common features.
+FEATURE_SAMPLE_VERTICES = 2**16
+FEATURE_VOCABULARY = 2**15

@@ -13,6 +13,7 @@ LAYERS = [
     "preprocess",
     "train",
     "postprocess",
+    "features",
     "pipeline infer search",
     "analysis",
     "ml cli demo __init__",

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 def link_tables(sources: Sources, given: Mapping[str, Any]) -> list[Settings]:
     """The table that is given, or else those that the vectors came from."""
     tables = [for_existing_links(sources.version, given)]
-    if sources.inferred and not given.get("edges"):
+    from_features_alone = sources.inferred_settings == {}
+    if sources.inferred and not (given.get("edges") or from_features_alone):
         tables.append(for_inferred_links(sources.version, sources.inferred_settings or {}, given))
     return tables
 

@@ -34,7 +34,7 @@ def export(embeddings: Embeddings, path: Location, binary: bool, side: str | Non
             f"{len(bad):,} have some, such as {bad[0].as_py()!r}. Read the Parquet files instead."
         )
     with path.replacing() as file, _by_suffix(path, file, "wb") as stream:
-        stream.write(f"{len(ids)} {version.settings.dim * len(version.settings.orders)}\n".encode())
+        stream.write(f"{len(ids)} {version.settings.dim * len(version.part_lengths)}\n".encode())
         for part in range(version.parts):
             for batch in version.batches(EMBEDDINGS, part, [*version.id_columns, "vector"]):
                 if len(batch := batch.filter(chosen)):

@@ -61,10 +61,11 @@ def evaluate_labels(
     by_row = _by_row(np.where(np.isin(rows[0], chosen[0]), rows[0], -1), table["label"])
     truth = LabelMatrix.of([by_row[row] for row in chosen[0].tolist()])
     vectors = {
-        name: each.column("vector", rows=its) / np.sqrt(len(each.version.settings.orders))
+        name: each.column("vector", rows=its) / np.sqrt(each.version.squared_length)
         for (name, each), its in zip(models.items(), chosen, strict=True)
     }
-    degrees = np.log(model.column("degree", rows=chosen[0]))[:, None]
+    degrees = model.column("degree", rows=chosen[0])[:, None]
+    degrees = np.log(np.where(degrees > 0, degrees, degrees[degrees > 0].min(initial=1) / 2))
     baselines = {"degree only": degrees, "most common": None}
 
     def scores_at(share: float) -> ShareScores:

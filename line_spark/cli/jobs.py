@@ -27,7 +27,7 @@ def add_commands(commands: Any) -> None:
     )
     infer.add_argument("--relation", metavar="NAME", help="the one that all the rows are of")
     add_overwrite(infer)
-    add_settings(infer, [*INPUT, "work_dir", "status_file"])
+    add_settings(infer, [*INPUT, "features", "work_dir", "status_file"])
 
 
 def session_for(name: str, *tables: str | None, catalog: bool = False) -> "SparkSession":
@@ -101,7 +101,9 @@ def plan_command(arguments: argparse.Namespace) -> None:
 
 def infer_command(arguments: argparse.Namespace) -> dict[str, Any]:
     """Fit vectors for vertices that a version has not seen, leaving the version as it is."""
-    given = required_settings(arguments, "edges")
+    given = required_settings(arguments)
+    if not (given.features or any(table.edges for table in given.tables)):
+        raise InputError("--edges or --features is required.")
     version = Store.at(arguments.model).open(arguments.model_version)
     from line_spark.infer.job import infer
     from line_spark.inputs.like_version import for_new_edges

@@ -112,7 +112,7 @@ def add_settings(command: argparse.ArgumentParser, names: Collection[str] = OPTI
             groups[title].add_argument(flag(name), action=action, default=None, help=meaning)
         else:
             default = "" if option.default is None else f" (default: {option.default})"
-            action = Once if name in ("edges", "exclude_ids", "where") else "store"
+            action = Once if name in ("edges", "exclude_ids", "where", "features") else "store"
             groups[title].add_argument(
                 flag(name), action=action, metavar="X", help=meaning + default
             )

@@ -22,6 +22,7 @@ from line_spark.models import ORDERS, ModelKind
 from line_spark.preprocess.graph import Adjacency
 from line_spark.records import fields_of
 from line_spark.schema import Schema
+from line_spark.store.feature_model import FeatureModel
 from line_spark.store.link_score import LinkScore
 from line_spark.store.manifest import StoredSettings
 from line_spark.store.tables import EMBEDDINGS, MODEL, sides_of
@@ -47,6 +48,8 @@ class FrozenModel:
     models: list[ModelKind]
     link_score: LinkScore | None
     vertices: int
+    features: Transform | None  # of their part of `vector`
+    lengths: list[float]  # of each part
     negatives: dict[str, np.ndarray]  # by raw column: (sides, _POOL, dim), as float16
 
     @classmethod
@@ -64,8 +67,14 @@ class FrozenModel:
             version.models,
             score,
             manifest.vertices,
+            FeatureModel.of(version).transform if manifest.features else None,
+            version.part_lengths,
             pools,
         )
+
+    @property
+    def link_columns(self) -> tuple[str, ...]:
+        return self.models[-1].columns if self.link_score else ()
 
     def published(
         self, rows: "KnownRows", in_weights: dict[str, np.ndarray]
@@ -76,7 +85,7 @@ class FrozenModel:
         """
         if not self.link_score:
             return {"vector": rows.vector}
-        names = self.models[-1].columns
+        names = self.link_columns
         vectors, contexts = rows.column(names[0]), rows.column(names[-1])
         nothing = np.zeros(len(vectors))
         weights = np.column_stack([in_weights.get(name, nothing) for name in self.schema.names])
@@ -130,16 +139,23 @@ def known_rows(
 ) -> KnownRows:
     """`read` takes a table and a column."""
     raw = {name: read(MODEL, name) for kind in version.models for name in kind.columns}
+    degrees = np.where(degrees > 0, degrees, 1)  # a vertex that has only features has none
     return KnownRows(degrees, sides, read(EMBEDDINGS, "vector"), **raw)
 
 
 def fold_in(
-    frozen: FrozenModel, lists: Adjacency, sides: np.ndarray, neighbours: KnownRows, contexts: bool
+    frozen: FrozenModel,
+    lists: Adjacency,
+    sides: np.ndarray,
+    neighbours: KnownRows,
+    contexts: bool,
+    features: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
     """The columns of `KnownRows` for each vertex of `lists`; zero for one with no known neighbour.
 
     `lists.neighbours` are positions in `neighbours`, which are quantized. `contexts` asks for second order's even
     where they are not published, so that other new vertices can be fitted against these.
+    `features` are the vertices' own, projected.
     """
     settings, fitted = frozen.settings, {}
     weighted = weighted_lists(lists, lists.neighbours, neighbours.degrees)
@@ -156,32 +172,31 @@ def fold_in(
             )
             start = means_of(weighted, like)
             fitted[name] = _fit(frozen, lists, weights[table], start, known)
-    means = np.hsplit(means_of(weighted, neighbours.vector), len(settings.orders))
-    by_order = [
-        _published(frozen.transforms[order], ORDERS[order], fitted, sides, each)
-        for order, each in zip(settings.orders, means, strict=True)
-    ]
-    return fitted | {"vector": np.hstack(by_order)}
+    means, parts = np.hsplit(means_of(weighted, neighbours.vector), len(frozen.lengths)), []
+    for order, each in zip(settings.orders, means, strict=False):
+        transform, columns = frozen.transforms[order], ORDERS[order].columns
+        centred = transform.centred(fitted[columns[0]], sides, fitted.get(columns[-1]))
+        parts.append(_published(transform, centred, each))
+    if frozen.features:
+        length, own = np.float32(frozen.lengths[-1]), np.zeros_like(means[-1])
+        centred = own if features is None else frozen.features.centred(features, sides)
+        parts.append(length * _published(frozen.features, centred, means[-1] / length))
+    return fitted | {"vector": np.hstack(parts)}
 
 
 def _published(
-    transform: Transform,
-    kind: ModelKind,
-    fitted: dict[str, np.ndarray],
-    sides: np.ndarray,
-    published_means: np.ndarray,
+    transform: Transform, centred: np.ndarray, published_means: np.ndarray
 ) -> np.ndarray:
     """Smooth as training does, with the neighbours held still where they were published."""
-    raw, means = fitted[kind.columns[0]], transform.unpublished(published_means)
-    centred = transform.centred(raw, sides, fitted.get(kind.columns[-1]))
-    rows, count = filled(centred, means), len(raw)
+    means = transform.unpublished(published_means)
+    rows, count = filled(centred, means), len(centred)
     if transform.smoothing:
         own_mean = WeightedLists(
             np.arange(count + 1), np.arange(count, dtype=np.int32), np.ones(count, np.float32)
         )
         known, moved = quantize(means), quantize(rows)
         for _ in range(transform.smoothing):
-            smooth_rows(own_mean, known, moved.copy(), smoothing_step(raw.shape[1]), moved)
+            smooth_rows(own_mean, known, moved.copy(), smoothing_step(rows.shape[1]), moved)
         rows = dequantize(moved)
     if transform.diffusion:  # nothing of a vertex's own row outlasts it
         rows = transform.combined(rows, unit(means))

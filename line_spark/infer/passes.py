@@ -1,6 +1,6 @@
 """Reaching the unseen vertices of a graph, pass by pass, from those that have vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,12 +23,15 @@ from line_spark.spark.tasks import TaskRunner
 from line_spark.store.tables import MODEL
 from line_spark.store.version import Version
 
+OwnFeatures = Callable[[np.ndarray], np.ndarray]  # from a run of vertices to their projected rows
+
 
 @dataclass(frozen=True)
 class PartitionState:
     rows: Stored[KnownRows]
     is_known: StoredArray  # the version has it
     has_vector: StoredArray  # known, or fitted since
+    from_features: StoredArray
     waiting: int
 
 
@@ -45,22 +48,26 @@ def look_up(tasks: TaskRunner, graph: Graph, version: Version) -> list[Partition
 
 
 def fit_next(
-    tasks: TaskRunner, graph: Graph, states: list[PartitionState], model: FrozenModel
+    tasks: TaskRunner,
+    graph: Graph,
+    states: list[PartitionState],
+    model: FrozenModel,
+    features: OwnFeatures | None,
 ) -> list[PartitionState]:
     """Fit each waiting vertex that has a neighbour with a vector."""
     flags = Shuffle(graph.partitions, _send_flags, graph, states)
     offers = Shuffle(graph.partitions, _send_offers, graph, states, flags)
-    return tasks.map(
-        "fit new vertices", graph.partitions, _fit, tasks.folder, graph, states, offers, model
-    )
+    arguments = tasks.folder, graph, states, offers, model, features
+    return tasks.map("fit new vertices", graph.partitions, _fit, *arguments)
 
 
 def _look_up(partition: int, folder: Location, graph: Graph, version: Version) -> PartitionState:
     vertices = graph.vertices(partition)
-    stored = Lookup(version, vertices)
+    stored = Lookup(version, vertices, edgeless=True)
     degrees = np.where(stored.known, stored.column(MODEL, "degree"), vertices.degrees)
     rows = known_rows(version, degrees, vertices.sides, stored.column)
-    return _write(folder, partition, rows, stored.known, stored.known)
+    nobody = np.zeros_like(stored.known)
+    return write_state(folder, partition, rows, stored.known, stored.known, nobody)
 
 
 def _send_flags(partition: int, graph: Graph, states: list[PartitionState]) -> Iterator[Message]:
@@ -88,11 +95,13 @@ def _fit(
     states: list[PartitionState],
     inbox: Inbox,
     model: FrozenModel,
+    features: OwnFeatures | None,
 ) -> PartitionState:
     """A new hub is fitted to the first of its segments that has any offers, which is a sample."""
     state, sides = states[partition], graph.vertices(partition).sides
     rows, has_vector = state.rows.read(), state.has_vector.read().copy()
     columns = {name: array.copy() for name, array in fields_of(rows).items() if array is not None}
+    own = features(graph.partitioning.span(partition)) if features else None
     for number, segment in graph.lists(partition):
         if not (offers := inbox.records(number)):
             continue
@@ -105,17 +114,25 @@ def _fit(
             weights = segment.outgoing[useful], segment.incoming[useful]
             theirs = Adjacency(np.cumsum([0, *counts]), positions[useful], *weights)
             offered = concat([offer.rows for offer in offers])
+            described = None if own is None else own[ready]
             for name, fitted in fold_in(
-                model, theirs, sides[ready], offered, contexts=True
+                model, theirs, sides[ready], offered, True, described
             ).items():
                 columns[name][ready] = fitted
             has_vector[ready] = True
-    return _write(folder, partition, replace(rows, **columns), state.is_known.read(), has_vector)
+    flags = state.is_known.read(), has_vector, state.from_features.read()
+    return write_state(folder, partition, replace(rows, **columns), *flags)
 
 
-def _write(
-    folder: Location, partition: int, rows: KnownRows, is_known: np.ndarray, has_vector: np.ndarray
+def write_state(
+    folder: Location,
+    partition: int,
+    rows: KnownRows,
+    is_known: np.ndarray,
+    has_vector: np.ndarray,
+    from_features: np.ndarray,
 ) -> PartitionState:
     with writing(folder, "state", partition) as writer:
-        stored = writer.add_record(rows), writer.add(is_known), writer.add(has_vector)
-    return PartitionState(*stored, waiting=int((~has_vector).sum()))
+        stored = writer.add_record(rows)
+        known, fitted, predicted = map(writer.add, (is_known, has_vector, from_features))
+    return PartitionState(stored, known, fitted, predicted, waiting=int((~has_vector).sum()))

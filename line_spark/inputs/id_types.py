@@ -50,7 +50,7 @@ def with_typed_ids(rows: DataFrame, settings: Settings) -> DataFrame:
             rows = rows.withColumn(name, F.when(~is_null, column(name)))
     types = {name: rows.schema[name].dataType for name in ends}
     texts = {
-        name: _as_text(name, kind)
+        name: as_text(name, kind)
         for name, kind in types.items()
         if _needs_parsing(kind, settings.id_type)
     }
@@ -74,7 +74,7 @@ def _needs_parsing(kind: DataType, id_type: str) -> bool:
     return isinstance(kind, IntegralType) and id_type == "string"
 
 
-def _as_text(name: str, kind: DataType) -> Column:
+def as_text(name: str, kind: DataType) -> Column:
     ids = column(name)
     if not isinstance(kind, DoubleType):
         return ids.cast("string")

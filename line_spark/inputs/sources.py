@@ -29,7 +29,7 @@ from line_spark.store.manifest import Snapshot
 
 MOST_IDS = 10_000_000
 _TEXT_FORMATS = ("text", "csv")
-_ID_TYPES = (
+ID_TYPES = (
     "string",
     "varchar",
     "char",
@@ -84,6 +84,26 @@ def edge_table(
                 return Table(with_typed_ids(rows, settings))
             case Table(rows, read_at):
                 return Table(with_typed_ids(rows, settings), read_at)
+
+
+def table_with_ids(
+    spark: SparkSession, path: str, used: list[str], nulls: list[str], snapshot: Snapshot | None
+) -> Table:
+    """A table with a column `id`. No file may lack one of the `used` columns that another has."""
+    match _open(spark, path, None, snapshot):
+        case _Text(files, head):
+            table = read_text(files, head, lambda lines, _: id_table_layout(lines), nulls)
+            if not table.parts:
+                raise InputError(f"{redact(path)} is empty.")
+            table.require_in_every_file(used)
+            table.survey()
+            return Table(table.rows)
+        case _Parquet(files):
+            rows = read_parquet(files, ["id"])
+            require_in_every_file(files, rows, used)
+            return Table(rows)
+        case Table() as opened:
+            return opened
 
 
 def read_edges(spark: SparkSession, settings: Settings) -> DataFrame:
@@ -144,7 +164,7 @@ def _id_cells(spark: SparkSession, path: str) -> pa.Table:
     if name is None or name.lower() in ("side", "__index_level_0__"):
         raise InputError(f"{path} needs a column 'id'. Its columns are: {', '.join(rows.columns)}.")
     kind, side = dict(rows.dtypes)[name], find(rows, "side")
-    if not kind.startswith(_ID_TYPES):
+    if not kind.startswith(ID_TYPES):
         raise InputError(f"Ids must be integers or text, but those in {path} are {kind}.")
     sides = (column(side) if side else F.lit(None)).cast("string")
     batches = map_partitions(rows.select(column(name).alias("id"), sides.alias("side")), iter)

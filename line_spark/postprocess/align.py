@@ -45,6 +45,6 @@ def _overlap(partition: int, embedding: OrderEmbedding, diff: GraphDiff) -> _Ove
     vertices = take(vertices, np.arange(count))
     rows = PartitionEmbedding(embedding, partition).published(slice(0, count))
     vectors = Lookup(diff.parent, vertices).column(EMBEDDINGS, "vector")
-    before = np.hsplit(vectors, len(orders))[orders.index(embedding.order)]
+    before = np.hsplit(vectors, len(diff.parent.part_lengths))[orders.index(embedding.order)]
     kept, sample = ~status.restarted, np.flatnonzero(status.known)[:_DRIFTS_IN_A_PARTITION]
     return _Overlap((rows[kept].T @ before[kept]).astype(float), rows[sample], before[sample])

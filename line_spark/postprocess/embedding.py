@@ -43,12 +43,12 @@ class RawRows:
 
     def __init__(self, model: Model, diagnostics: Diagnostics, partition: int) -> None:
         self._kind, self._rows = model.kind, model.rows(partition)
-        self._is_trained = diagnostics.is_trained[partition].read()
+        self.is_trained = diagnostics.is_trained[partition].read()
 
     def table(self, table: int, vertices: slice) -> np.ndarray:
         rows = self._rows[table :: self._kind.tables][vertices].copy()
         if table == 0:
-            rows[~self._is_trained[vertices]] = 0
+            rows[~self.is_trained[vertices]] = 0
         return rows
 
     def columns(self, vertices: slice) -> dict[str, np.ndarray]:

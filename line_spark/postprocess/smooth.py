@@ -24,7 +24,7 @@ from line_spark.train.plan import Plan
 from line_spark.train.smoother import Smoother, Start
 
 _MOST_FILLS = 8  # hops from a trained vertex
-_LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
+LEAST_SPREAD_TO_CENTRE = 0.05  # below it, centring would leave only noise
 # By order: there is a smoothing step for each of these that the mean cosine of neighbours exceeds.
 _COSINES_FOR_STEPS = {1: (0, 0, 0.3), 2: (0.14, 0.14, 0.3)}
 _MOST_DIFFUSION_STEPS = 40
@@ -44,12 +44,12 @@ def choose_transform(
         return Transform(np.zeros_like(diagnostics.centre), 0)
     if parent:  # a side that was not centred must not be now, or all its vectors would move
         before = transforms_of(parent)[order]
-        is_centred = diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE  # for a type that is new
+        is_centred = diagnostics.spreads > LEAST_SPREAD_TO_CENTRE  # for a type that is new
         is_centred[: len(before.centre)] = before.centre.any(axis=1)
         centre = diagnostics.centre * is_centred[:, None]
         contexts = None if before.context_centre is None else diagnostics.context_centre
         return Transform(centre, before.smoothing, before.diffusion, context_centre=contexts)
-    centre = diagnostics.centre * (diagnostics.spreads > _LEAST_SPREAD_TO_CENTRE)[:, None]
+    centre = diagnostics.centre * (diagnostics.spreads > LEAST_SPREAD_TO_CENTRE)[:, None]
     steps = sum(diagnostics.neighbour_cosine > least for least in _COSINES_FOR_STEPS[order])
     if order == 2 and settings.has_types:
         steps = 0
@@ -71,13 +71,15 @@ def smooth(
     if not (embedding.diagnostics.untrained or embedding.transform.smoothing):
         return embedding
     start = Start(embedding.graph, embedding.trained.model.initializer.dim, embedding.centred)
-    done = smoother.run(tasks, plan, start, partial(_steps, embedding.transform, not is_refresh))
+    done = smoother.run(
+        tasks, plan, start, partial(take_steps, embedding.transform, not is_refresh)
+    )
     return replace(
         embedding, transform=done.transform, smoothed=done.smoothed, diffused=done.diffused
     )
 
 
-def _steps(transform: Transform, may_stop: bool, rows: Smoother) -> _Smoothed:
+def take_steps(transform: Transform, may_stop: bool, rows: Smoother) -> _Smoothed:
     dim, missing = transform.centre.shape[1], rows.missing()
     for _ in range(_MOST_FILLS if missing else 0):
         rows.step(filling_step(dim))

@@ -25,8 +25,10 @@ from line_spark.store.publishing import Draft
 from line_spark.store.tables import (
     ARROW_IDS,
     EMBEDDINGS,
+    FROM_NEIGHBOURS,
     INTEGER_ID,
     MODEL,
+    TRAINED,
     appending,
     as_bytes,
     as_lists,
@@ -53,6 +55,8 @@ class Finished:
 
     orders: list[OrderEmbedding]
     links: LinkEmbedding | None
+    # For a partition, a function from some of its vertices to the features' part of their vectors.
+    features: Callable[[int], Callable[[slice], np.ndarray]] | None = None
 
 
 def write_tables(
@@ -86,6 +90,10 @@ def _write(
     ids = id_columns(vertices, output.id_type, graph.schema, output.id_types)
     orders = [PartitionEmbedding(each, partition) for each in finished.orders]
     models = [each.raw for each in orders]
+    parts: list[Callable[[slice], np.ndarray]] = [each.published for each in orders]
+    if finished.features:
+        parts.append(finished.features(partition))
+    is_trained = np.any([each.is_trained for each in models], axis=0)
     if finished.links:
         models.append(RawRows(finished.links.trained.model, finished.links.diagnostics, partition))
     facts = fields_of(signatures_of(graph.lists(partition), vertices, keys))
@@ -100,14 +108,15 @@ def _write(
         for group in row_groups(len(vertices)):
             raw = {name: rows for each in models for name, rows in each.columns(group).items()}
             degrees, own_ids = vertices.degrees[group], _rows_of(ids, group)
-            vector = {"vector": np.hstack([each.published(group) for each in orders])}
+            vector = {"vector": np.hstack([part(group) for part in parts])}
             own = None if in_weights is None else in_weights[group]
             links = finished.links.columns(raw, degrees, own) if finished.links else {}
             drift, anchors = measure_drift(before, group, vector | links)
             model = _rows_of(facts, group) | raw | anchors
-            add_to_model(pa.table(own_ids | _as_arrow(model, as_bytes)))
+            add_to_model(pa.table(own_ids | as_arrow(model, as_bytes)))
             columns = vector | {"degree": degrees, "drift": drift} | links
-            add_to_embeddings(pa.table(own_ids | _as_arrow(columns, as_lists)))
+            columns["made_from"] = np.where(is_trained[group], TRAINED, FROM_NEIGHBOURS)
+            add_to_embeddings(pa.table(own_ids | as_arrow(columns, as_lists)))
     return hash_prefix(vertices.keys[[0, -1]]).tolist()
 
 
@@ -115,7 +124,7 @@ def _rows_of(columns: dict[str, Any], rows: slice) -> dict[str, Any]:
     return {name: column[rows] for name, column in columns.items()}
 
 
-def _as_arrow(columns: Columns, matrix_as: Callable[[np.ndarray], pa.Array]) -> dict[str, pa.Array]:
+def as_arrow(columns: Columns, matrix_as: Callable[[np.ndarray], pa.Array]) -> dict[str, pa.Array]:
     return {
         name: matrix_as(rows) if rows.ndim == 2 else pa.array(rows)
         for name, rows in columns.items()

@@ -92,7 +92,7 @@ def compare(tasks: TaskRunner, graph: Graph, stats: GraphStats, parent: Version)
             ),
         )
     counts = add_up([each.counts for each in partitions])
-    added, removed = totals.vertices - counts.known, parent.manifest.stored_vertices - counts.known
+    added, removed = totals.vertices - counts.known, parent.connected_vertices - counts.known
     log.info(
         f"Continuing from '{parent.name}': {added:,} vertices added, "
         f"{removed:,} removed and {counts.changed:,} changed."
@@ -130,7 +130,7 @@ def _figures(
         before=Totals(manifest.vertices, manifest.edges, manifest.total_weight),
         now=totals,
         new_vertices=added / totals.vertices,
-        lost_vertices=1 - counts.known / manifest.stored_vertices,
+        lost_vertices=1 - counts.known / parent.connected_vertices,
         changed_vertices=share(counts.changed, counts.known),
         rewired_vertices=share(counts.restarted - added, counts.known),
         new_edges=1 - counts.entries_kept / counts.entries,

@@ -1,6 +1,7 @@
 """Which vertices a run leaves out, so that none that was excluded or forgotten returns unnoticed."""
 
 import pyarrow as pa
+from pyspark.sql import SparkSession
 
 from line_spark.config import Settings
 from line_spark.errors import InputError
@@ -8,7 +9,7 @@ from line_spark.inputs.relations import Edges
 from line_spark.inputs.sources import read_ids
 from line_spark.log import log
 from line_spark.preprocess.id_kinds import id_types
-from line_spark.schema import SIDES
+from line_spark.schema import SIDES, Schema
 from line_spark.store import blocklist
 from line_spark.store.catalog import Store
 from line_spark.store.version import Version
@@ -33,13 +34,17 @@ def excluded_from_training(edges: Edges, settings: Settings, parent: Version | N
 
 
 def given_list(edges: Edges, settings: Settings) -> pa.Table:
+    spark = edges.tables[0].rows.sparkSession
+    return listed_ids(spark, settings, id_types(edges).common, edges.schema)
+
+
+def listed_ids(spark: SparkSession, settings: Settings, id_type: str, schema: Schema) -> pa.Table:
+    """Those of --exclude-ids."""
     if not settings.exclude_ids:
         return blocklist.SCHEMA.empty_table()
-    spark, kind = edges.tables[0].rows.sparkSession, id_types(edges).common
+    named = schema.types[len(SIDES) :]
     return blocklist.of_ids(
-        read_ids(
-            spark, settings.exclude_ids, kind, settings.has_types, edges.schema.types[len(SIDES) :]
-        )
+        read_ids(spark, settings.exclude_ids, id_type, settings.has_types, named)
     )
 
 

@@ -21,13 +21,17 @@ class _Found:
 
 
 class Lookup:
-    """Finds the vertices once, in only the files that can hold them, and then reads columns."""
+    """Finds the vertices once, in only the files that can hold them, and then reads columns.
 
-    def __init__(self, version: Version, vertices: VertexIds) -> None:
+    A vertex that the version has for its features alone is found only with `edgeless`.
+    """
+
+    def __init__(self, version: Version, vertices: VertexIds, edgeless: bool = False) -> None:
         self.version, self.known = version, np.zeros(len(vertices), bool)
         self._found = []
         prefixes = hash_prefix(vertices.keys)
-        for part, (first, last) in enumerate(version.manifest.regions):
+        parts = version.parts if edgeless else version.connected_parts
+        for part, (first, last) in enumerate(version.manifest.regions[:parts]):
             if ((first <= prefixes) & (prefixes <= last)).any():
                 rows = _rows_in(
                     version.read(EMBEDDINGS, part, version.id_columns), version.schema, vertices

@@ -157,7 +157,7 @@ def _standard_table(table: RelationTable, relation: Column, is_text: bool) -> Da
     return ends.select("src", "dst", "time", "relation", number.alias("weight"), cell)
 
 
-def _digest(name: str) -> Column:
+def digest_of(name: str) -> Column:
     """The same hash of an id as `blocklist.of_ids` makes."""
     digits = F.sha2(F.concat(F.lit(blocklist.PREFIX), F.col(name).cast("string")), 256)
     return F.conv(F.substring(digits, 1, blocklist.HEX_DIGITS), 16, 10).cast("long")
@@ -171,7 +171,7 @@ def _with_drop_reasons(rows: DataFrame, schema: Schema, blocked: pa.Table | None
         frame = spark_frame(rows.sparkSession, listed, "digest long, side int")
         for end, side in _sides(schema).items():
             digests = F.broadcast(frame.toDF(f"no_{end}", f"side_{end}"))
-            matches = (_digest(end) == F.col(f"no_{end}")) & (side == F.col(f"side_{end}"))
+            matches = (digest_of(end) == F.col(f"no_{end}")) & (side == F.col(f"side_{end}"))
             rows = rows.join(digests, matches, "left")
             excluded |= F.col(f"no_{end}").isNotNull()
         # An excluded id must not even reach the work folder.

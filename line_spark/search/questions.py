@@ -44,5 +44,4 @@ def nearest(version: Version, side: str | None) -> list[Question]:
         raise InputError(f"A side is 'src' or 'dst', not {side!r}.")
     sides = [side] if side else SIDES
     roles = [Role(each, "vector") for each in (sides if version.settings.bipartite else [None])]
-    # Each order's half of a vector has unit length.
-    return [Question(role, role, 1 / len(version.settings.orders)) for role in roles]
+    return [Question(role, role, 1 / version.squared_length) for role in roles]

@@ -18,7 +18,7 @@ from line_spark.store.lease import run_prefix
 # Files that hold no ids by their format, whose numbers could be taken for some.
 _WITHOUT_IDS = re.compile(
     r"(\.?LATEST|\.?_forgotten\.arrow|_runs/\.?run-[\w-]+\.json|_pruned/[^/]+"
-    r"|[^/]+/\.?(manifest\.json|space\.json|excluded\.arrow))(\.[0-9a-f]{32})?"
+    r"|[^/]+/\.?(manifest\.json|space\.json|excluded\.arrow|features\.npz))(\.[0-9a-f]{32})?"
     r"|(.*/)?(\.DS_Store|\.[^/]*\.crc)"
 )
 _TABLE_FILE = re.compile(r"[^/]+/(embeddings|model)/part-\d+\.parquet")

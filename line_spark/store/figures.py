@@ -93,12 +93,26 @@ class OrderFigures:
 
 
 @dataclass(frozen=True)
+class FeatureTotals:
+    vertices: int  # that have features
+    values: int  # pairs of vertex and feature, or numbers in arrays
+
+
+@dataclass(frozen=True)
+class FeatureFigures:
+    before: FeatureTotals | None  # None without a parent
+    now: FeatureTotals
+    drift: float | None = None  # as an order's
+
+
+@dataclass(frozen=True)
 class GateReport:
     failures: list[str] = field(default_factory=list)
     graph: GraphFigures | None = None  # None without a parent
     freshness: Freshness | None = None  # None without --time-col
     orders: dict[int, OrderFigures] = field(default_factory=dict)
     links: OrderFigures | None = None  # of the link model
+    features: FeatureFigures | None = None
     breaks_space: bool = False  # if it is published all the same, it gets a new space_id
 
     @property
@@ -115,8 +129,8 @@ class GateReport:
 
     @property
     def drift(self) -> float | None:
-        found = [order.drift for order in self.models.values() if order.drift is not None]
-        return max(found, default=None)
+        found = [each.drift for each in (*self.models.values(), self.features) if each]
+        return max((drift for drift in found if drift is not None), default=None)
 
     def summary(self) -> dict[str, str]:
         """The main figures as text, by name; a dash for one that could not be measured."""

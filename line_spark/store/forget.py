@@ -122,7 +122,9 @@ def _amend_manifest(version: Version, ids: pa.Table) -> int:
     except (LineError, pa.ArrowInvalid):  # the version has lost files, and cannot be counted
         left = manifest.stored_vertices
     if left != manifest.stored_vertices or settings != manifest.settings:
-        version.amend(forgotten=manifest.vertices - left, settings=settings)
+        version.amend(
+            forgotten=manifest.forgotten + manifest.stored_vertices - left, settings=settings
+        )
     return manifest.stored_vertices - left
 
 

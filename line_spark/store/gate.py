@@ -13,7 +13,13 @@ from line_spark.config import Settings
 from line_spark.errors import GateError
 from line_spark.log import log
 from line_spark.parsers import duration_of
-from line_spark.store.figures import Freshness, GateReport, GraphFigures, OrderFigures
+from line_spark.store.figures import (
+    FeatureFigures,
+    Freshness,
+    GateReport,
+    GraphFigures,
+    OrderFigures,
+)
 
 _USUAL_MAX_CHANGE = 1.5
 _YOUNG_GRAPH_EDGES = 10_000
@@ -42,6 +48,12 @@ def judge(report: GateReport, settings: Settings) -> GateReport:
             failures += [f"{name} {failure}" for failure in order_check(figures, settings)]
         if has_space:
             drifts += [f"{name} {failure}" for failure in _drift(figures, settings)]
+    if report.features:
+        failures += _lost_features(report.features, settings)
+        if has_space:
+            drifts += [
+                f"the features' part {each}" for each in _moved(report.features.drift, settings)
+            ]
     return replace(report, failures=failures + drifts, breaks_space=bool(drifts))
 
 
@@ -97,6 +109,18 @@ def _relations(graph: GraphFigures, settings: Settings) -> Iterator[str]:
                 f"the relation '{name}' went from {edges.before:,} edges to {edges.now:,} "
                 f"(--max-change {factor:.3g})"
             )
+
+
+def _lost_features(features: FeatureFigures, settings: Settings) -> Iterator[str]:
+    """A table of features that was half written."""
+    factor, before, now = settings.max_change or _USUAL_MAX_CHANGE, features.before, features.now
+    if before and before.values >= _FEWEST_EDGES_FOR_SHARES:
+        for name, was, count in [
+            ("vertices with features", before.vertices, now.vertices),
+            ("values of features", before.values, now.values),
+        ]:
+            if was > factor * count:
+                yield f"{name} went from {was:,} to {count:,} (--max-change {factor:.3g})"
 
 
 def _growth_of_young_graph(graph: GraphFigures) -> float:
@@ -201,9 +225,14 @@ def _held_out(order: OrderFigures, settings: Settings) -> Iterator[str]:
 
 def _drift(order: OrderFigures, settings: Settings) -> Iterator[str]:
     """Where all vectors may rightly be alike, what tells them apart is noise, and may drift."""
-    if order.trained_auc and order.drift and order.drift > settings.max_drift:
+    if order.trained_auc:
+        yield from _moved(order.drift, settings)
+
+
+def _moved(drift: float | None, settings: Settings) -> Iterator[str]:
+    if drift and drift > settings.max_drift:
         yield (
-            f"has left the parent's space (median drift {order.drift:.2f}, "
+            f"has left the parent's space (median drift {drift:.2f}, "
             f"--max-drift {settings.max_drift:g})"
         )
 

@@ -14,6 +14,7 @@ from line_spark.store.link_score import LinkScore
 FORMAT = 4
 ACCEPTED, REJECTED, UNPUBLISHED, WITHDRAWN = "accepted", "rejected", "unpublished", "withdrawn"
 SQL_SETTINGS = ("where", "weight_expr")  # users' SQL, which may name ids
+FEATURES = "--features"  # its table's name, among those of the relations
 _HASHED = "sha256:"
 
 
@@ -96,6 +97,19 @@ class LinkSummary:
 
 
 @dataclass(frozen=True)
+class FeatureSummary:
+    connected: int  # vertices with both features and edges
+    edgeless: int  # vertices with features alone
+    edgeless_files: int  # they are the last files of each table
+    width: int  # of the arrays, or 0 for words and categories
+    vocabulary: int  # the number of those that the version knows
+    likeness: float  # the mean cosine of neighbours' features
+    smoothing_steps: int
+    length: float  # of the features' part of `vector`
+    snapshot: Snapshot | None = None
+
+
+@dataclass(frozen=True)
 class Manifest:
     """docs/store.md explains each field."""
 
@@ -140,15 +154,18 @@ class Manifest:
     relations: dict[str, RelationSummary] = field(default_factory=dict)
     relation_snapshots: dict[str, Snapshot] = field(default_factory=dict)  # as `snapshot`
     id_types: dict[str, str] = field(default_factory=dict)  # by named type of vertex
+    features: FeatureSummary | None = None
 
     @property
     def snapshots(self) -> dict[str, Snapshot]:
         """By table."""
-        return self.relation_snapshots or ({EDGES: self.snapshot} if self.snapshot else {})
+        edges = self.relation_snapshots or ({EDGES: self.snapshot} if self.snapshot else {})
+        features = self.features and self.features.snapshot
+        return edges | ({FEATURES: features} if features else {})
 
     @property
     def stored_vertices(self) -> int:
-        return self.vertices - self.forgotten
+        return self.vertices + (self.features.edgeless if self.features else 0) - self.forgotten
 
     @property
     def time(self) -> str:

@@ -69,7 +69,9 @@ def _has_times(settings: Settings) -> bool:
 
 
 def _addresses(settings: Settings) -> str:
-    return " ".join(redact(table.edges or "") for table in settings.tables)
+    return " ".join(
+        map(redact, filter(None, [*(each.edges for each in settings.tables), settings.features]))
+    )
 
 
 def _take_pin(run: Run, settings: Settings) -> Pin | None:

@@ -14,6 +14,7 @@ from line_spark.schema import Schema
 
 EMBEDDINGS, MODEL = "embeddings", "model"
 INTEGER_ID = "integer_id"
+TRAINED, FROM_NEIGHBOURS, FROM_FEATURES = "trained", "neighbours", "features"  # in `made_from`
 ARROW_IDS = {
     "tinyint": pa.int8(),
     "smallint": pa.int16(),

@@ -23,10 +23,11 @@ from line_spark.store.manifest import FORMAT, Manifest, StoredSettings
 from line_spark.store.tables import EMBEDDINGS, MODEL, as_matrix, part_name, run_of, take_rows
 
 MANIFEST, SPACE, EXCLUDED = "manifest.json", "space.json", "excluded.arrow"
-OPERATORS = "operators.npy"
+OPERATORS, FEATURE_MODEL = "operators.npy", "features.npz"
 # A version's own files, and the drafts of them that a killed writer leaves.
 _OWN_FILE = re.compile(
-    rf"(({EMBEDDINGS}|{MODEL})/\.?part-\d{{5}}\.parquet|\.?({MANIFEST}|{SPACE}|{EXCLUDED}|{OPERATORS}))"
+    rf"(({EMBEDDINGS}|{MODEL})/\.?part-\d{{5}}\.parquet"
+    rf"|\.?({MANIFEST}|{SPACE}|{EXCLUDED}|{OPERATORS}|{FEATURE_MODEL}))"
     r"(\.[0-9a-f]{32})?"
 )
 
@@ -56,6 +57,10 @@ class Version:
     @property
     def excluded_file(self) -> Location:
         return self.folder / EXCLUDED
+
+    @property
+    def features_file(self) -> Location:
+        return self.folder / FEATURE_MODEL
 
     @cached_property
     def is_complete(self) -> bool:
@@ -123,6 +128,33 @@ class Version:
     @property
     def parts(self) -> int:
         return len(self.manifest.regions)
+
+    @property
+    def connected_parts(self) -> int:
+        """The files of the graph's vertices. Any after them hold vertices with only features."""
+        return self.parts - (self.manifest.features.edgeless_files if self.manifest.features else 0)
+
+    @cached_property
+    def connected_vertices(self) -> int:
+        """Those that have edges, and have not been forgotten."""
+
+        def rows_in(part: int) -> int:
+            with self._open(EMBEDDINGS, part) as file:
+                return file.metadata.num_rows
+
+        edgeless = map(rows_in, range(self.connected_parts, self.parts))
+        return self.manifest.stored_vertices - sum(edgeless)
+
+    @property
+    def part_lengths(self) -> list[float]:
+        """`vector` has a part of --dim numbers for each order, and then perhaps one for features."""
+        features = self.manifest.features
+        return [1.0] * len(self.settings.orders) + ([features.length] if features else [])
+
+    @property
+    def squared_length(self) -> float:
+        """Of every `vector`."""
+        return sum(length**2 for length in self.part_lengths)
 
     @property
     def id_columns(self) -> list[str]:
@@ -195,6 +227,8 @@ class Version:
             return f"{self.space_file} is missing"
         if len(manifest.relations) > 1 and not (self.folder / OPERATORS).exists():
             return f"{self.folder / OPERATORS} is missing"
+        if manifest.features and not self.features_file.exists():
+            return f"{self.features_file} is missing"
         for table in (EMBEDDINGS, MODEL):
             files = [self.file(table, part) for part in range(len(manifest.regions))]
             counts = map_files(rows_in, files)

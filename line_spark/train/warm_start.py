@@ -42,7 +42,7 @@ def require_compatible(parent: Version, settings: Settings, stats: GraphStats) -
         differences.append(f"its vertices had {'no ' if has_names else ''}named types")
     elif not has_names and (parent.manifest.id_type == "string") != (id_type == "string"):
         differences.append(f"the id type was {parent.manifest.id_type} and is now {id_type}")
-    if not parent.manifest.stored_vertices:
+    if not parent.connected_vertices:
         differences.append("all its vertices were forgotten")
     if differences:
         raise InputError(
