@@ -26,7 +26,9 @@ from pyspark.ml.util import (
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from line_spark.analysis.earlier_rows import EarlierRows
 from line_spark.analysis.embeddings import Embeddings, Similar
+from line_spark.analysis.existing_links import IN_MEMORY, link_tables
 from line_spark.analysis.neighbours import Neighbours
 from line_spark.analysis.recommend import Recommend
 from line_spark.analysis.serving import Job, publish
@@ -35,13 +37,10 @@ from line_spark.errors import InputError
 from line_spark.fs import Location, is_denied
 from line_spark.infer.job import infer
 from line_spark.inputs.columns import column, find, require
-from line_spark.inputs.id_types import with_typed_ids
-from line_spark.inputs.like_version import for_existing_links, for_new_edges
+from line_spark.inputs.like_version import for_new_edges, stored_options
 from line_spark.pipeline import train
-from line_spark.preprocess.validate import clean_arcs
-from line_spark.schema import SIDES
 from line_spark.search.job import RECALL, Goal
-from line_spark.search.questions import next_links
+from line_spark.search.questions import ends_of, next_links, relations_like
 from line_spark.search.selection import id_list
 from line_spark.search.sources import Sources
 from line_spark.spark.resources import resources_of
@@ -66,7 +65,10 @@ class _LINEParams(Params):
         Params._dummy(), "inputCol", "the ids to look up; else srcCol and dstCol"
     )
     outputCol: Param[str] = Param(Params._dummy(), "outputCol", "the column for inputCol's vectors")
-    side: Param[str] = Param(Params._dummy(), "side", "with bipartite, inputCol's side: src or dst")
+    side: Param[str] = Param(Params._dummy(), "side", "inputCol's type; with bipartite, src or dst")
+    relation: Param[str] = Param(
+        Params._dummy(), "relation", "the one whose two ends are looked up"
+    )
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
@@ -114,7 +116,7 @@ def _temporary_folder() -> Location:
 
 for _name, _option in _OPTIONS.items():
     setattr(_LINEParams, _name, Param(Params._dummy(), _name, _option.metadata["help"]))
-for _name in [*_OPTIONS, "inputCol", "outputCol", "side"]:
+for _name in [*_OPTIONS, "inputCol", "outputCol", "side", "relation"]:
     _title = _name[0].upper() + _name[1:]
     setattr(_LINEParams, f"get{_title}", lambda self, name=_name: self.getOrDefault(name))
     setattr(
@@ -165,15 +167,16 @@ class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable
     def similar(self, id_: Any, k: int = 10, side: str | None = None) -> list[Similar]:
         return self.embeddings.similar(id_, k, side)
 
-    def infer(self, edges: DataFrame) -> DataFrame:
+    def infer(self, edges: DataFrame, relation: str | None = None) -> DataFrame:
         """`id` and `vector` for the unseen vertices of these edges that have a path to the model."""
         kept = ("src_col", "dst_col", "weight_col", "weight_expr", "max_null_share", "exclude_ids")
         given = {name: value for name, value in self._given().items() if name in kept}
+        given |= dict(zip(["src_col", "dst_col"], self._end_columns(relation), strict=True))
         output = self._scratch()
         infer(
             edges.sparkSession,
             self.trained,
-            for_new_edges(self.trained, given | {"output": output.address}),
+            for_new_edges(self.trained, given | {"output": output.address}, relation),
             edges,
         )
         return edges.sparkSession.read.parquet(output.spark_path)
@@ -183,19 +186,23 @@ class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable
         leave_out: DataFrame,
         k: int = 10,
         *,
+        relation: str | None = None,
+        history: bool = True,
         ids: Iterable[Any] | None = None,
         candidates: Iterable[Any] | None = None,
         inferred: str | None = None,
         recall: float = RECALL,
     ) -> DataFrame:
         """As `Embeddings.recommend`, on the executors. `leave_out` has the id columns of training."""
-        version = self.trained
-        sources = Sources.of(version, inferred, next_links(version).columns)
-        settings = for_existing_links(version, {"edges": "the DataFrame"})
-        arcs = clean_arcs(with_typed_ids(leave_out, settings), settings)
-        lists = id_list(version, ids), id_list(version, candidates)
-        job = Recommend(sources, Goal(k, recall), lambda _: arcs, *lists)
-        return self._searched(leave_out.sparkSession, "recommend", job)
+        version, spark = self.trained, leave_out.sparkSession
+        question = next_links(version, relation, history)
+        sources = Sources.of(version, inferred, question.columns)
+        tables = link_tables(sources, question, IN_MEMORY)
+        arcs = EarlierRows.open(spark, version.schema, tables, leave_out).with_bonuses(question)
+        askers = id_list(version, ids, question.askers.side)
+        allowed = id_list(version, candidates, question.candidates.side)
+        job = Recommend(sources, question, Goal(k, recall), lambda _: arcs, askers, allowed)
+        return self._searched(spark, "recommend", job)
 
     def neighbours(
         self,
@@ -219,28 +226,34 @@ class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable
     def _transform(self, dataset: DataFrame) -> DataFrame:
         """Add `outputCol` for `inputCol` (by default a column `id`), or else `<column>_vector` for
         whichever of srcCol and dstCol there is. Unknown ids get null."""
-        ends = [self.getOrDefault("srcCol"), self.getOrDefault("dstCol")]
-        present = [
-            (name, side) for name, side in zip(ends, SIDES, strict=True) if find(dataset, name)
-        ]
+        relation = self.getOrDefault("relation") if self.isSet("relation") else None
+        schema, ends = self.trained.schema, self._end_columns(relation)
+
+        def side_of(name: str) -> str | None:
+            return ends_of(schema, relations_like(schema, relation)[0])[ends.index(name)]
+
+        present = [name for name in ends if find(dataset, name)]
         if present and not self.isSet("inputCol"):
             if len(present) > 1 and self.isSet("outputCol"):
                 raise InputError(
                     f"Set inputCol to say whether outputCol is for '{ends[0]}' or '{ends[1]}'."
                 )
-            for name, kind in present:
+            for name in present:
                 output = (
                     self.getOrDefault("outputCol") if self.isSet("outputCol") else f"{name}_vector"
                 )
-                dataset = self._look_up(dataset, name, output, kind)
+                dataset = self._look_up(dataset, name, output, side_of(name))
             return dataset
         name = self.getOrDefault("inputCol") if self.isSet("inputCol") else "id"
-        side = (
-            self.getOrDefault("side")
-            if self.isSet("side")
-            else dict(zip(ends, SIDES, strict=True)).get(name)
-        )
+        side = self.getOrDefault("side") if self.isSet("side") else None
+        side = side or (side_of(name) if name in ends else None)
         return self._look_up(dataset, name, self.getOrDefault("outputCol"), side)
+
+    def _end_columns(self, relation: str | None) -> list[str]:
+        """srcCol and dstCol if they were changed since training, and else the relation's own."""
+        run, own = self.trained.manifest.settings, stored_options(self.trained, relation or "")
+        columns = {"src_col": self.getOrDefault("srcCol"), "dst_col": self.getOrDefault("dstCol")}
+        return [own[key] or name if name == run[key] else name for key, name in columns.items()]
 
     def _look_up(self, dataset: DataFrame, name: str, output: str, side: str | None) -> DataFrame:
         if find(dataset, output):
@@ -248,12 +261,14 @@ class LINEModel(_LINEParams, Model, DefaultParamsReadable, DefaultParamsWritable
                 f"There is already a column '{output}'. Set outputCol to another name."
             )
         vectors, key = self.vectors, f"id_{uuid.uuid4().hex}"
-        if self.trained.settings.bipartite:
-            if side not in SIDES:
+        schema = self.trained.schema
+        if schema.type_column and (side or len(schema.sides) > 1):
+            if side not in (types := [schema.types[each] for each in schema.sides]):
                 raise InputError(
-                    f"Set side to 'src' or 'dst', to say what kind of vertex '{name}' holds."
+                    f"Set side to {' or '.join(map(repr, types))}, to say what kind of vertex "
+                    f"'{name}' holds."
                 )
-            vectors = vectors.where(F.col("side") == side)
+            vectors = vectors.where(F.col(schema.type_column) == side)
         # As text, since Spark would otherwise match "007" with 7.
         vectors = vectors.select(
             F.col("id").cast("string").alias(key), F.col("vector").alias(output)

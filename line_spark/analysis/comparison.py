@@ -11,7 +11,9 @@ def named(model: Embeddings, against: Embeddings | None) -> dict[str, Embeddings
     one, other = model.version, against.version
     if str(one.folder) == str(other.folder):
         raise InputError(f"Both versions are '{one.name}'. Name another one to compare it with.")
-    if one.settings.bipartite != other.settings.bipartite:
-        raise InputError("Only one of the two versions has two sides, so they cannot be compared.")
+    if one.schema.type_column != other.schema.type_column:
+        raise InputError(
+            "Only one of the two versions has two sides or named types, so they cannot be compared."
+        )
     other_name = redact(str(other.folder)) if other.name == one.name else other.name
     return {one.name: model, other_name: against}

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from line_spark.analysis.searches import Path, Searches
 from line_spark.errors import InputError, UnknownIdError
 from line_spark.records import take
+from line_spark.search.questions import type_flags
 from line_spark.store.catalog import Store
 from line_spark.store.tables import EMBEDDINGS, as_matrix, sides_of
 from line_spark.store.version import Version
@@ -29,8 +30,10 @@ class Similar(NamedTuple):
     cosine: float
 
 
-def _on_both_sides(id_: Any) -> InputError:
-    return InputError(f"{id_!r} is an id on both sides. Say which with --side src or --side dst.")
+def _in_own_kind(ids: pa.ChunkedArray, version: Version, side: int) -> list[Any]:
+    """One type's ids. They may be integers where the version holds all ids as text."""
+    kind = version.manifest.id_types.get(version.schema.types[side], "string")
+    return (ids if kind == "string" else ids.cast(pa.int64())).to_pylist()
 
 
 class Embeddings(Searches):
@@ -56,7 +59,7 @@ class Embeddings(Searches):
 
     @cached_property
     def vertices(self) -> pa.Table:
-        """`id`, and `side` if there are two."""
+        """`id`, and `side` or `type` if there are several."""
         return pa.concat_tables(self._parts)
 
     @cached_property
@@ -65,7 +68,7 @@ class Embeddings(Searches):
 
     @cached_property
     def sides(self) -> np.ndarray:
-        """0 for "src" and 1 for "dst"; all 0 without --bipartite."""
+        """Each vertex's position in `version.schema.types`: 0 for "src", and 1 for "dst"."""
         return sides_of(self.vertices, self.version.schema)
 
     @cached_property
@@ -91,7 +94,7 @@ class Embeddings(Searches):
             out[mine] = values
         return np.empty(0) if out is None else out
 
-    def rows(self, ids: Iterable[Any], side: str = "src") -> np.ndarray:
+    def rows(self, ids: Iterable[Any], side: str | None = None) -> np.ndarray:
         """The row of each id. An unknown id is an error: choose the known ones with `has`."""
         ids = list(ids)
         rows, known = self._look_up(ids, side)
@@ -102,11 +105,11 @@ class Embeddings(Searches):
             )
         return rows
 
-    def has(self, ids: Iterable[Any], side: str = "src") -> np.ndarray:
+    def has(self, ids: Iterable[Any], side: str | None = None) -> np.ndarray:
         """For each id, whether it is a vertex."""
         return self._look_up(ids, side)[1]
 
-    def _look_up(self, ids: Iterable[Any], side: str) -> tuple[np.ndarray, np.ndarray]:
+    def _look_up(self, ids: Iterable[Any], side: str | None) -> tuple[np.ndarray, np.ndarray]:
         index = self._index[self._side(side)]
         rows = np.array([index.get(self.version.typed_id(id_), -1) for id_ in ids], np.int64)
         return rows, rows >= 0
@@ -118,8 +121,16 @@ class Embeddings(Searches):
         )
         return [dict(zip(self.ids[rows].tolist(), rows.tolist(), strict=True)) for rows in members]
 
-    def _side(self, side: str) -> int:
-        return self.version.schema.side(side)
+    def _side(self, side: str | None) -> int:
+        schema = self.version.schema
+        if side is None and len(schema.sides) > 1 and schema.type_column == "type":
+            raise InputError(f"Say which type the ids are of: {type_flags(schema)}.")
+        return schema.sides[0] if side is None else schema.side(side)
+
+    def _require_one(self, id_: Any, sides: list[int]) -> None:
+        if len(sides) > 1:
+            choices = type_flags(self.version.schema, sorted(sides))
+            raise InputError(f"{id_!r} is an id of several types. Say which with {choices}.")
 
     def _find(self, id_: Any, side: str | None) -> int:
         typed = self.version.typed_id(id_)
@@ -127,22 +138,22 @@ class Embeddings(Searches):
         rows = np.flatnonzero(found & (self.sides == self._side(side)) if side else found)
         if not len(rows):
             raise UnknownIdError(f"The version '{self.version.name}' has no vertex {id_!r}.")
-        if len(rows) > 1:
-            raise _on_both_sides(id_)
+        self._require_one(id_, self.sides[rows].tolist())
         return int(rows[0])
 
     def similar(
         self, id_: Any, k: int = 10, side: str | None = None, inferred: Path | None = None
     ) -> list[Similar]:
-        """The k nearest vertices of the same side, by cosine.
+        """The k nearest vertices of the same type, by cosine.
 
         It streams the files, unless `vectors` has been loaded. `inferred` is an output of `infer`.
         """
+        schema = self.version.schema
         if inferred is not None:
             found = self.neighbours([id_], k, side=side, inferred=inferred)
-            if "side" in found.column_names and len(found["side"].unique()) > 1:
-                raise _on_both_sides(id_)
-            return [*map(Similar, found["neighbour"].to_pylist(), found["cosine"].to_pylist())]
+            self._require_one(id_, sides := np.unique(sides_of(found, schema)).tolist())
+            ids = _in_own_kind(found["neighbour"], self.version, sides[0]) if sides else []
+            return [*map(Similar, ids, found["cosine"].to_pylist())]
         row = self._find(id_, side)
         loaded = vars(self).get("vectors")
         wanted = self.column("vector", rows=np.array([row]))[0] if loaded is None else loaded[row]
@@ -166,7 +177,8 @@ class Embeddings(Searches):
         if k < len(others):
             others = others[np.argpartition(-cosines[others], k)[:k]]
         best = others[np.argsort(-cosines[others], kind="stable")]
-        return [*map(Similar, self.vertices["id"].take(best).to_pylist(), cosines[best].tolist())]
+        ids = _in_own_kind(self.vertices["id"].take(best), self.version, self.sides[row])
+        return [*map(Similar, ids, cosines[best].tolist())]
 
     @cached_property
     def _frozen(self) -> tuple["FrozenModel", "KnownRows"]:

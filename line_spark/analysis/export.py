@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from line_spark.analysis.embeddings import Embeddings
 from line_spark.errors import InputError
 from line_spark.fs import Location
+from line_spark.search.questions import one_type
 from line_spark.store.tables import EMBEDDINGS, as_bytes, as_matrix
 
 _UNWRITABLE = r"[\s\p{Z}\p{Cc}]"  # the formats end an id at white space
@@ -20,13 +21,8 @@ _UNWRITABLE = r"[\s\p{Z}\p{Cc}]"  # the formats end an id at white space
 def export(embeddings: Embeddings, path: Location, binary: bool, side: str | None = None) -> int:
     """Write a header, then each vertex's id and vector. Returns the number of vertices."""
     version, vertices = embeddings.version, embeddings.vertices
-    if version.settings.bipartite != bool(side):
-        raise InputError(
-            "This version has no sides."
-            if side
-            else "Ids may clash across sides. Choose --side src or --side dst."
-        )
-    chosen = pc.field("side") == side if side else pc.scalar(True)
+    side, column = one_type(version, side), version.schema.type_column
+    chosen = pc.field(column) == side if column else pc.scalar(True)
     ids = vertices.filter(chosen)["id"].cast(pa.string())
     if len(bad := ids.filter(pc.match_substring_regex(ids, _UNWRITABLE))):
         raise InputError(

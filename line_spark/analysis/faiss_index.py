@@ -15,7 +15,7 @@ from line_spark.log import log
 from line_spark.search.index import SAMPLE, train_quantizer
 from line_spark.search.ivf import Quantizer, recall_of
 from line_spark.search.job import Goal
-from line_spark.search.questions import Question, nearest, next_links
+from line_spark.search.questions import Question, nearest, next_links, one_type
 from line_spark.search.runner import Runner
 from line_spark.search.scan import Askers, Best, Block, scan
 from line_spark.search.selection import read_ahead, sample, select, slices
@@ -33,6 +33,7 @@ class Exported:
 
     column: str
     side: str | None
+    relation: str | None
     rows: int
     quantized: bool
     lists: int  # 0 in a flat index
@@ -44,6 +45,7 @@ class Exported:
 class ExportIndex:
     sources: Sources
     question: Question
+    relation: str | None
     goal: Goal
     quantize: bool
 
@@ -54,21 +56,25 @@ class ExportIndex:
         inferred: Any,
         column: str,
         side: str | None,
+        relation: str | None,
         goal: Goal,
         quantize: bool,
     ) -> "ExportIndex":
         if column not in ("vector", "target"):
             raise InputError(f"An index holds 'vector' or 'target', not {column!r}.")
-        if side and not version.settings.bipartite:
-            raise InputError("This version has no sides.")
-        question, *others = nearest(version, side) if column == "vector" else [next_links(version)]
-        if others:
-            raise InputError("Ids may clash across sides. Choose --side src or --side dst.")
-        if side and side != question.candidates.side:
-            raise InputError(
-                "Only the side 'dst' is recommended, so only it has an index of targets."
-            )
-        return cls(Sources.of(version, inferred, question.columns), question, goal, quantize)
+        if column == "target":
+            question = _by_stored_queries(next_links(version, relation))
+            if side and one_type(version, side) != question.candidates.side:
+                raise InputError(
+                    f"Only '{question.candidates.side}' is recommended, so only it has an index "
+                    "of targets."
+                )
+        elif relation:
+            raise InputError("--relation needs --faiss target: `vector` is the same for all.")
+        else:
+            [question] = nearest(version, one_type(version, side))
+        sources = Sources.of(version, inferred, question.columns)
+        return cls(sources, question, relation, goal, quantize)
 
     def __call__(self, runner: Runner, folder: Location) -> Exported:
         import faiss
@@ -103,10 +109,13 @@ class ExportIndex:
         with (folder / INDEX).writer() as stream:
             sink = faiss.PyCallbackIOWriter(stream.write)  # type: ignore[attr-defined]
             faiss.write_index(index, sink)
-        write_table(folder / INDEX_IDS, pa.table({"id": ids.cast(self.sources.id_type)}))
-        count, probes = (index.nlist, index.nprobe) if quantizer else (0, 0)
         role = question.candidates
-        return Exported(role.column, role.side, len(ids), self.quantize, count, probes, recall)
+        own_ids = ids.cast(self.sources.id_type_of(role.side))
+        write_table(folder / INDEX_IDS, pa.table({"id": own_ids}))
+        count, probes = (index.nlist, index.nprobe) if quantizer else (0, 0)
+        return Exported(
+            role.column, role.side, self.relation, len(ids), self.quantize, count, probes, recall
+        )
 
     def _tune(self, check: "_Check", quantizer: Quantizer) -> None:
         index, tuning, target = check.index, slice(0, None, 2), self.goal.recall
@@ -135,6 +144,13 @@ class _Check:
         wanted = np.append(self.rows.to_numpy(), -2)[truth.found]
         was_found = (wanted[:, :, None] == found[:, None, :]).any(axis=2)
         return recall_of(np.where(was_found, truth.scores, -np.inf), truth.scores)
+
+
+def _by_stored_queries(question: Question) -> Question:
+    """With a relation's operator moved into the targets, so that a server needs only `query`."""
+    askers, operator = question.askers, question.askers.operator
+    targets = replace(question.candidates, operator=None if operator is None else operator.T)
+    return Question(replace(askers, operator=None), targets)
 
 
 def _empty_index(extremes: np.ndarray, quantizer: Quantizer | None, quantize: bool) -> Any:

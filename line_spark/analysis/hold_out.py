@@ -18,6 +18,7 @@ from line_spark.fs import Location
 from line_spark.inputs.columns import quoted, reading, require
 from line_spark.pipeline import train
 from line_spark.preprocess.validate import clean_arcs, standard_ends
+from line_spark.schema import Relation
 
 MOST_VERTICES = 5_000_000
 
@@ -31,6 +32,7 @@ def evaluate_hold_out(
 ) -> LinkEvaluation:
     """Train on the rest into a throwaway store, and rank the held-out edges."""
     require_limits(k, max_users)
+    require_one_relation(settings)
     with reading(settings.edges or "the edges"):
         past, future = _split(rows, settings, share)
         settings = replace(
@@ -48,13 +50,23 @@ def evaluate_hold_out(
         try:
             version = train(rows.sparkSession, replace(settings, output=store.address), past)
             model = Embeddings(version)
-            sample = _sample(past, future, settings, max_users or default_users(model))
+            relation = version.schema.relation(None)
+            users = max_users or default_users(model, relation)
+            sample = _sample(past, future, settings, relation, users)
             scorers = [Scorer.of(model, "query . target")]
             if not settings.bipartite:
                 scorers.append(Scorer.by_cosine(model, "cosine of vector"))
             return score_links(scorers, sample, k)
         finally:
             store.delete()
+
+
+def require_one_relation(settings: Settings) -> None:
+    if settings.relations or settings.relation_col:
+        raise InputError(
+            "evaluate --edges does not take relations. Train on the earlier rows, and then run "
+            "evaluate STORE --test PATH --relation NAME."
+        )
 
 
 def _split(rows: DataFrame, settings: Settings, share: float) -> tuple[DataFrame, DataFrame]:
@@ -77,7 +89,9 @@ def _split(rows: DataFrame, settings: Settings, share: float) -> tuple[DataFrame
     return rows.where(~held), rows.where(held)
 
 
-def _sample(past: DataFrame, future: DataFrame, settings: Settings, users: int) -> LinkSample:
+def _sample(
+    past: DataFrame, future: DataFrame, settings: Settings, relation: Relation, users: int
+) -> LinkSample:
     """The split is ours, so links that it has made impossible to rank do not count as misses."""
     earlier = clean_arcs(past, settings)
     held = clean_arcs(future, replace(settings, min_degree=1)).join(earlier, ["src", "dst"], "anti")
@@ -89,7 +103,7 @@ def _sample(past: DataFrame, future: DataFrame, settings: Settings, users: int) 
             raise InputError(
                 "No held-out edge is new and joins two trained vertices. Raise --hold-out."
             )
-        return sample_links(held, earlier, None, settings, users)
+        return sample_links(held, earlier, None, [relation], users, {})
 
 
 def _require_few_vertices(rows: DataFrame, settings: Settings) -> None:

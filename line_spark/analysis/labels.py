@@ -19,18 +19,20 @@ from line_spark.analysis.embeddings import Embeddings
 from line_spark.analysis.extras import require_analysis
 from line_spark.analysis.scores import LabelEvaluation, ShareScores
 from line_spark.errors import InputError
+from line_spark.inputs.ids import with_sides
 from line_spark.inputs.local import read_local, select_columns
 from line_spark.schema import SIDES
+from line_spark.search.questions import one_type
 
 Labels = dict[int, list[str]]  # by row of the embeddings
 MOST_LABELLED = 8_000
 SHARES = (0.1, 0.5, 0.9)
 
 
-def read_labels(embeddings: Embeddings, path: str, side: str = "src") -> Labels:
+def read_labels(embeddings: Embeddings, path: str, side: str | None = None) -> Labels:
     """From Parquet or delimited text with `id` and `label`: one row a label."""
-    table = _label_table(embeddings, path)
-    return _by_row(_rows(embeddings, table["id"], side), table["label"])
+    table = _label_table(embeddings, path, side)
+    return _by_row(_rows(embeddings, table), table["label"])
 
 
 def evaluate_labels(
@@ -39,21 +41,21 @@ def evaluate_labels(
     *,
     shares: Sequence[float] = SHARES,
     against: Embeddings | None = None,
-    side: str = "src",
+    side: str | None = None,
     max_labelled: int = MOST_LABELLED,
 ) -> LabelEvaluation:
     """Fit a classifier on each share of the labelled vertices, and score it on the others.
 
     labels: a path, or a pandas or Arrow table, with `id` and `label`.
     against: another version. Both are then scored on the vertices that both have.
-    side: with two sides, the one that the labels are of.
+    side: the side or type that the labels are of, unless a column of that name says.
     max_labelled: of more vertices than this, a sample is used.
     """
     require_analysis()
     if not shares or not all(0 < share < 1 for share in shares) or max_labelled < 2:
         raise InputError("Each share must be between 0 and 1, of at least two labelled vertices.")
-    models, table = named(model, against), _label_table(model, labels)
-    rows = np.stack([_rows(each, table["id"], side) for each in models.values()])
+    models, table = named(model, against), _label_table(model, labels, side)
+    rows = np.stack([_rows(each, table) for each in models.values()])
     rows = np.where((rows >= 0).all(axis=0), rows, -1)
     known, firsts = np.unique(rows[0], return_index=True)
     firsts = firsts[known >= 0]
@@ -81,7 +83,7 @@ def evaluate_labels(
         )
 
     return LabelEvaluation(
-        labelled_vertices=pc.count_distinct(table["id"]).as_py(),
+        labelled_vertices=len(table.group_by(["id", "side"]).aggregate([])),
         known_vertices=len(firsts),
         vertices=chosen.shape[1],
         labels=len(truth.names),
@@ -90,27 +92,40 @@ def evaluate_labels(
     )
 
 
-def _label_table(embeddings: Embeddings, labels: Any) -> pa.Table:
-    id_type = embeddings.version.manifest.id_type
-    if isinstance(labels, str | os.PathLike):
-        table = read_local(os.fspath(labels), id_type, ["label"])
+def _label_table(embeddings: Embeddings, labels: Any, side: str | None) -> pa.Table:
+    """`id`, `side` and `label`. With a `side`, the rows of other types are left out."""
+    version, is_path = embeddings.version, isinstance(labels, str | os.PathLike)
+    schema, id_type = version.schema, version.manifest.id_type
+    source = os.fspath(labels) if is_path else "The table of labels"
+    if is_path:
+        rows = read_local(source, id_type, ["label"])
     else:
-        table = select_columns("The table of labels", pa.table(labels), id_type, ["label"])
-    table = pa.table({"id": table["id"], "label": pc.utf8_trim_whitespace(table["label"])})
-    return table.drop_null().filter(pc.field("label") != "")
+        rows = select_columns(source, pa.table(labels), id_type, ["label"])
+    default = schema.types[schema.side(side)] if side else None
+    if schema.type_column:
+        table = with_sides(rows, version.manifest.id_types, source, default)
+        if table["side"].filter(table["id"].is_valid()).null_count:
+            default = one_type(version, None) if schema.type_column == "type" else SIDES[0]
+            table = with_sides(rows, version.manifest.id_types, source, default)
+    else:
+        table = pa.table({"id": rows["id"], "side": pa.repeat(SIDES[0], len(rows))})
+    table = table.append_column("label", pc.utf8_trim_whitespace(rows["label"])).drop_null()
+    table = table.filter(pc.field("label") != "")
+    return table.filter(pc.field("side") == default) if side else table
 
 
-def _rows(embeddings: Embeddings, ids: pa.ChunkedArray, side: str) -> np.ndarray:
-    """Each id's row, or -1. A million at once, where `Embeddings.rows` takes them one by one."""
-    if side not in SIDES:
-        raise InputError(f"A side is 'src' or 'dst', not {side!r}.")
-    wanted = SIDES.index(side) * embeddings.version.settings.bipartite
-    members = np.flatnonzero(embeddings.sides == wanted)
-    stored = embeddings.vertices["id"].take(members)
-    if pa.types.is_integer(stored.type) != pa.types.is_integer(ids.type):
-        ids, stored = ids.cast(pa.string()), stored.cast(pa.string())
-    found = pc.index_in(ids, stored.cast(ids.type)).fill_null(-1).to_numpy()
-    return np.append(members, -1)[found]
+def _rows(embeddings: Embeddings, table: pa.Table) -> np.ndarray:
+    """Each vertex's row, or -1. A million at once, where `Embeddings.rows` takes them one by one."""
+    rows, schema = np.full(len(table), -1), embeddings.version.schema
+    for side in pc.unique(table["side"]).to_pylist():
+        members = np.flatnonzero(embeddings.sides == schema.side(side))
+        own = pc.equal(table["side"], side).to_numpy()
+        ids, stored = table["id"].filter(own), embeddings.vertices["id"].take(members)
+        if pa.types.is_integer(stored.type) != pa.types.is_integer(ids.type):
+            ids, stored = ids.cast(pa.string()), stored.cast(pa.string())
+        found = pc.index_in(ids, stored.cast(ids.type)).fill_null(-1).to_numpy()
+        rows[own] = np.append(members, -1)[found]
+    return rows
 
 
 def _by_row(rows: np.ndarray, labels: pa.ChunkedArray) -> Labels:

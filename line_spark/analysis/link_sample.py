@@ -1,8 +1,8 @@
 """The rows that a link evaluation needs, chosen with Spark and collected as 64-bit keys."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,11 +11,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from line_spark.config import ModelTraits
 from line_spark.errors import InputError
 from line_spark.kernels.hashing import hashed
 from line_spark.preprocess.ids import keys_of, widened
 from line_spark.records import concat, take
+from line_spark.schema import Relation
 from line_spark.spark.tasks import map_partitions
 
 MOST_ARCS = 10_000_000  # of earlier rows. Beyond that, only those near the users are collected.
@@ -61,6 +61,8 @@ class LinkSample:
     history: Arcs  # the users' own earlier rows
     left_out: Arcs  # those that may not be recommended
     graph: Arcs  # all earlier rows, or those near the users
+    # Of the history: the relation that is tested, and those that have a bonus.
+    by_relation: dict[str, Arcs] = field(default_factory=dict)
 
     @cached_property
     def users(self) -> pd.Index:
@@ -71,11 +73,12 @@ def sample_links(
     tested: DataFrame,
     earlier: DataFrame,
     left_out: DataFrame | None,
-    settings: ModelTraits,
+    relations: Sequence[Relation],
     most_users: int,
+    by_relation: Mapping[str, DataFrame],
 ) -> LinkSample:
     """From frames of arcs as `clean_arcs` gives them. Without `left_out`, all of `earlier` is."""
-    two_sided = settings.bipartite
+    two_sided = not relations[0].within_type
     collect = partial(_collect, two_sided=two_sided)
     users = tested.select("src").distinct()
     if not (test_users := users.count()):
@@ -87,7 +90,7 @@ def sample_links(
 
     links = collect(of_users(tested) if test_users > most_users else tested).distinct()
     if earlier.count() <= MOST_ARCS:
-        if settings.directed or two_sided:
+        if not all(each.symmetric for each in relations):
             graph = collect(earlier)
         else:  # each edge is there both ways, so only half need travel
             half = collect(earlier.where("src < dst"))
@@ -99,7 +102,8 @@ def sample_links(
             theirs = _first(earlier.join(F.broadcast(peers), "src", "semi"), "src", each)
             graph = concat([history, collect(theirs)])
     hidden = history if left_out is None else collect(of_users(left_out))
-    return LinkSample(two_sided, test_users, links, history, hidden, graph)
+    parts = {name: collect(of_users(arcs)) for name, arcs in by_relation.items()}
+    return LinkSample(two_sided, test_users, links, history, hidden, graph, parts)
 
 
 def _peers(own: DataFrame, earlier: DataFrame, two_sided: bool) -> DataFrame:

@@ -15,7 +15,7 @@ from line_spark.analysis.scores import LinkEvaluation
 from line_spark.errors import InputError
 from line_spark.log import log
 from line_spark.records import take
-from line_spark.search.questions import Question, nearest, next_links
+from line_spark.search.questions import LinkQuestion, next_links, similar_links
 
 LEAK_SHARE = 0.2  # of the test links, above which having been trained on is worth a warning
 
@@ -23,32 +23,38 @@ LEAK_SHARE = 0.2  # of the test links, above which having been trained on is wor
 class Scorer(NamedTuple):
     name: str
     model: Embeddings
-    question: Question  # which columns score a link
+    question: LinkQuestion  # which columns score a link
 
     @classmethod
-    def of(cls, model: Embeddings, name: str) -> "Scorer":
+    def of(
+        cls, model: Embeddings, name: str, relation: str | None = None, history: bool = True
+    ) -> "Scorer":
         """By link vectors, or else by cosine."""
         if not model.version.settings.links:
-            return cls.by_cosine(model, name)
-        return cls(name, model, next_links(model.version))
+            return cls(name, model, similar_links(model.version, relation))
+        return cls(name, model, next_links(model.version, relation, history))
 
     @classmethod
     def by_cosine(cls, model: Embeddings, name: str) -> "Scorer":
         """Only for a graph with one kind of vertex."""
-        return cls(name, model, nearest(model.version, None)[0])
+        return cls(name, model, similar_links(model.version))
 
 
 def score_links(scorers: Sequence[Scorer], sample: LinkSample, k: int) -> LinkEvaluation:
     """One scorer or two. The baselines choose among the first one's candidates."""
-    repeated = sample.tested.among(sample.history)
+    own = sample.by_relation.get(scorers[0].question.relation or "", sample.history)
+    repeated = sample.tested.among(own)
     if repeated.all():
         raise InputError(
             "Every test link is also among the earlier rows, so the test would show nothing.\n"
             "Give later edges. If the training table has grown since, choose its rows of that "
             "time with --edges and --where."
         )
-    names = {scorer.model: scorer.name for scorer in reversed(scorers)}
-    catalogues = {model: Catalogue(model, sample, k, name) for model, name in names.items()}
+    firsts = {scorer.model: scorer for scorer in reversed(scorers)}
+    catalogues = {
+        model: Catalogue(model, each.question, sample, k, each.name)
+        for model, each in firsts.items()
+    }
     ranked = [catalogues[scorer.model] for scorer in scorers]
     for catalogue in ranked:
         if not catalogue.coverage.links:
@@ -94,7 +100,7 @@ def _leaks(catalogues: Sequence[Catalogue], sample: LinkSample, repeated: np.nda
             f"{repeated.mean():.0%} of the test links are also among the earlier rows. Unless "
             "links do repeat that often, the test overlaps the training rows."
         )
-    new = take(sample.tested, np.flatnonzero(~repeated))
+    new = take(sample.tested, np.flatnonzero(~sample.tested.among(sample.history)))
     for catalogue in catalogues:
         if (share := catalogue.share_trained_on(new)) > LEAK_SHARE:
             warnings.append(

@@ -10,17 +10,16 @@ from pyspark.sql import DataFrame, SparkSession
 
 from line_spark.analysis import link_sample
 from line_spark.analysis.comparison import named
+from line_spark.analysis.earlier_rows import EarlierRows
 from line_spark.analysis.embeddings import Embeddings
 from line_spark.analysis.link_sample import sample_links
 from line_spark.analysis.link_scores import Scorer, score_links
 from line_spark.analysis.scores import LinkEvaluation
-from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import reading
 from line_spark.inputs.lakes import TABLE
-from line_spark.inputs.like_version import for_existing_links
-from line_spark.inputs.sources import edge_table
-from line_spark.preprocess.validate import clean_arcs
+from line_spark.inputs.like_version import LinkTable, for_existing_links
+from line_spark.schema import Relation
 from line_spark.spark.session import start_session
 from line_spark.store.manifest import is_hashed
 from line_spark.store.version import Version
@@ -29,7 +28,16 @@ Edges = str | os.PathLike[str] | DataFrame
 MOST_K = 1_000
 MOST_USERS, FEW_USERS, MOST_SCORES = 100_000, 2_000, 2 * 10**9
 # How a table is read, as against which of its rows are.
-_READING = ("format", "header", "delimiter", "null_value", "id_type", "src_col", "dst_col")
+_READING = (
+    "format",
+    "header",
+    "delimiter",
+    "null_value",
+    "id_type",
+    "src_col",
+    "dst_col",
+    "relation_col",
+)
 
 
 def evaluate_links(
@@ -37,6 +45,8 @@ def evaluate_links(
     test: Edges,
     *,
     k: int = 10,
+    relation: str | None = None,
+    history: bool = True,
     against: Embeddings | None = None,
     test_where: str | None = None,
     leave_out: str | None = None,
@@ -47,6 +57,8 @@ def evaluate_links(
 ) -> LinkEvaluation:
     """Rank every candidate for each user in `test`, as `recommend` would, and score the ranks.
 
+    relation: the one to predict. Only its rows are tested, and by default left out.
+    history: whether a pair in another relation gets its bonus.
     against: another version, which is scored on the same users and the same earlier rows.
     test_where: SQL condition for the test rows.
     leave_out: SQL condition for the earlier rows that may not be recommended; else all.
@@ -57,6 +69,8 @@ def evaluate_links(
     """
     require_limits(k, max_users)
     version, models = model.version, named(model, against)
+    scorers = [Scorer.of(each, name, relation, history) for name, each in models.items()]
+    relations = scorers[0].question.relations
     is_needed = edges is not None or is_hashed(version.manifest.settings.get("where"))
     if options.get("where") and not is_needed:
         raise InputError(
@@ -66,17 +80,27 @@ def evaluate_links(
     how = {name: value for name, value in options.items() if name in _READING}
     which = {name: value for name, value in options.items() if name not in _READING}
     # Each row as it is written: its source is the user.
-    tested_settings = _settings(version, test, how | {"where": test_where})
-    tested_settings = replace(tested_settings, directed=True)
-    settings = _settings(version, edges, which if edges is None else options)
-    spark = spark or _session(test, settings.edges if edges is None else edges)
-    with reading(f"{tested_settings.edges} or {settings.edges}"):
-        tested = clean_arcs(_rows(spark, test, tested_settings), tested_settings)
-        rows = _rows(spark, edges, settings)
-        left_out = clean_arcs(rows.where(leave_out), settings) if leave_out else None
-        users = max_users or default_users(model)
-        sample = sample_links(tested, clean_arcs(rows, settings), left_out, settings, users)
-    return score_links([Scorer.of(each, name) for name, each in models.items()], sample, k)
+    arcs = [replace(each, directed=True) for each in relations]
+    test_tables = _tables(version, test, how | {"where": test_where}, arcs)
+    tables = _tables(version, edges, which if edges is None else options, relations)
+    paths = [each.settings.edges for each in (*test_tables, *tables)]
+    spark = spark or _session(test, edges, *paths)
+    with reading(" or ".join(map(str, dict.fromkeys(paths)))):
+        later = EarlierRows.open(spark, version.schema, test_tables, _frame(test))
+        earlier = EarlierRows.open(spark, version.schema, tables, _frame(edges))
+        scored = {relation, *(name for each in scorers for name in each.question.bonuses)}
+        by_relation = {
+            each.name: earlier.of_relation(each.name) for each in relations if each.name in scored
+        }
+        sample = sample_links(
+            later.of_relation(relation) if relation else later.arcs(),
+            earlier.arcs(),
+            earlier.arcs(leave_out) if leave_out else by_relation.get(relation or ""),
+            relations,
+            max_users or default_users(model, relations[0]),
+            by_relation,
+        )
+    return score_links(scorers, sample, k)
 
 
 def require_limits(k: int, max_users: int | None) -> None:
@@ -86,24 +110,24 @@ def require_limits(k: int, max_users: int | None) -> None:
         raise InputError(f"The number of users must be from 1 to 2 billion, not {max_users}.")
 
 
-def default_users(model: Embeddings) -> int:
+def default_users(model: Embeddings, relation: Relation) -> int:
     """Each user is scored against every candidate, and a large graph is collected only near them."""
-    settings = model.version.settings
-    arcs = model.version.manifest.edges * (1 if settings.directed or settings.bipartite else 2)
+    arcs = model.version.manifest.edges * (1 + relation.symmetric)
     if arcs > link_sample.MOST_ARCS:
         return FEW_USERS
-    candidates = max(1, (model.sides == settings.bipartite).sum())
+    candidates = max(1, (model.sides == relation.target).sum())
     return int(np.clip(MOST_SCORES // candidates, FEW_USERS, MOST_USERS))
 
 
-def _settings(version: Version, table: Edges | None, options: Mapping[str, Any]) -> Settings:
-    return for_existing_links(
-        version, {**options, "edges": "a DataFrame" if isinstance(table, DataFrame) else table}
-    )
+def _tables(
+    version: Version, table: Edges | None, options: Mapping[str, Any], relations: list[Relation]
+) -> list[LinkTable]:
+    address = "a DataFrame" if isinstance(table, DataFrame) else table
+    return for_existing_links(version, {**options, "edges": address}, relations)
 
 
-def _rows(spark: SparkSession, table: Edges | None, settings: Settings) -> DataFrame:
-    return edge_table(spark, settings, table if isinstance(table, DataFrame) else None, None).rows
+def _frame(table: Edges | None) -> DataFrame | None:
+    return table if isinstance(table, DataFrame) else None
 
 
 def _session(*tables: Edges | None) -> SparkSession:

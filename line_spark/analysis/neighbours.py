@@ -25,12 +25,12 @@ class Listed:
     unknown_ids: int
     rows: int
     exact: bool
-    recall: float  # with two sides, the lower
+    recall: float  # with several types, the lowest
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Writes id, rank, neighbour and cosine, and side if there are two."""
+    """Writes id, rank, neighbour and cosine, and the side or type if there are several."""
 
     sources: Sources
     goal: Goal
@@ -42,8 +42,11 @@ class Neighbours:
         questions = nearest(sources.version, self.side)
         asking = [select(runner, sources, question.askers, self.ids) for question in questions]
         unknown = self._count_unknown(asking)
+        # A column has one kind of id, so several types share the version's.
+        id_type = sources.id_type_of(None if questions[1:] else questions[0].askers.side)
+        column = sources.version.schema.type_column
         for question, askers in zip(questions, asking, strict=True):
-            present = partial(_present, sources.id_type, question.askers.side)
+            present = partial(_present, id_type, column, question.askers.side)
             sink = Sink(folder, sources.version, present)
             if len(askers):
                 is_all = self.ids is None
@@ -81,11 +84,13 @@ class Neighbours:
         return len(unknown)
 
 
-def _present(id_type: pa.DataType, side: str | None, found: pa.Table) -> pa.Table:
+def _present(
+    id_type: pa.DataType, column: str | None, side: str | None, found: pa.Table
+) -> pa.Table:
     columns = {
         "id": found["id"].cast(id_type),
         "rank": found["rank"],
         "neighbour": found["found"].cast(id_type),
         "cosine": found["score"].to_numpy().clip(-1, 1),
     }
-    return pa.table(columns | {"side": pa.repeat(side, len(found))} if side else columns)
+    return pa.table(columns | {column: pa.repeat(side, len(found))} if column else columns)

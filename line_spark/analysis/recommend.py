@@ -15,7 +15,7 @@ from line_spark.log import log
 from line_spark.records import concat, take
 from line_spark.search.job import Goal, Sink, run_batches, search
 from line_spark.search.links import with_links
-from line_spark.search.questions import Question, next_links
+from line_spark.search.questions import LinkQuestion
 from line_spark.search.runner import Runner
 from line_spark.search.scan import Block
 from line_spark.search.selection import Selection, select, selection_of, slices
@@ -24,7 +24,7 @@ from line_spark.search.sources import Sources, wide
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# The links to leave out, given the askers' ids if they are listed. It may give others too.
+# The links with their bonuses, given the askers' ids if they are listed. It may give others too.
 ExistingLinks = Callable[[pa.Array | None], "pa.Table | DataFrame"]
 
 
@@ -32,6 +32,7 @@ ExistingLinks = Callable[[pa.Array | None], "pa.Table | DataFrame"]
 class Recommended:
     """For the summary and the status file."""
 
+    relation: str | None
     k: int
     users: int
     unknown_users: int  # of those
@@ -46,13 +47,14 @@ class Recommend:
     """Writes id, rank, recommended, score and popular. The lists are as `read_ids` gives them."""
 
     sources: Sources
+    question: LinkQuestion
     goal: Goal
     existing: ExistingLinks
     ids: pa.Table | None = None
     allowed: pa.Table | None = None
 
     def __call__(self, runner: Runner, folder: Location) -> Recommended:
-        sources, question = self.sources, next_links(self.sources.version)
+        sources, question = self.sources, self.question
         arcs = self.existing(None if self.ids is None else wide(self.ids["id"]))
         candidates = select(runner, sources, question.candidates, self.allowed)
         if not len(candidates):
@@ -61,10 +63,15 @@ class Recommend:
             log.warning(f"{len(candidates.unknown):,} of the candidates have no vector.")
         askers = select(runner, sources, question.askers, self.ids)
         unknown = askers.unknown
-        strangers = selection_of(runner.folder, None, "", np.arange(len(unknown)), unknown)
+        strangers = selection_of(
+            runner.folder, None, question.askers, np.arange(len(unknown)), unknown
+        )
         *known, strangers = with_links(runner, [*askers.parts, strangers], arcs, sources.id_type)
-        id_type = _holding(unknown, sources.id_type)
-        sink = Sink(folder, sources.version, partial(_present, id_type, False))
+        id_types = [
+            sources.id_type_of(role.side) for role in (question.askers, question.candidates)
+        ]
+        id_types[0] = _holding(unknown, id_types[0])
+        sink = Sink(folder, sources.version, partial(_present, id_types, False))
         searched = search(runner, question, known, candidates.parts, self.goal, sink)
         rows = searched.rows
         if len(unknown):
@@ -73,10 +80,11 @@ class Recommend:
                 "and get the most popular candidates."
             )
             trained = candidates.parts[: sources.version.parts]
-            sink = replace(sink, present=partial(_present, id_type, True))
+            sink = replace(sink, present=partial(_present, id_types, True))
             rows += _most_popular(runner, question, strangers, trained, self.goal.k, sink)
-        sink.finish(id_type)
+        sink.finish(sources.id_type)
         return Recommended(
+            relation=question.relation,
             k=self.goal.k,
             users=len(askers) + len(unknown),
             unknown_users=len(unknown),
@@ -89,14 +97,14 @@ class Recommend:
 
 def _most_popular(
     runner: Runner,
-    question: Question,
+    question: LinkQuestion,
     strangers: Selection,
     candidates: list[Selection],
     k: int,
     sink: Sink,
 ) -> int:
-    """The same search, with degrees for scores, among as few candidates as are sure to be enough."""
-    candidates = [replace(part, column="degree") for part in candidates if len(part)]
+    """The same search, with popularity for scores, among as few candidates as are sure to be enough."""
+    candidates = [replace(part, role=question.popularity) for part in candidates if len(part)]
     if not candidates:
         return 0
     linked = strangers.links.read().askers if strangers.links else np.empty(0, int)
@@ -120,15 +128,15 @@ def _holding(ids: pa.Array, id_type: pa.DataType) -> pa.DataType:
     try:
         return ids.cast(id_type).type
     except pa.ArrowInvalid:
-        return ids.type
+        return pa.int64()
 
 
-def _present(id_type: pa.DataType, popular: bool, found: pa.Table) -> pa.Table:
+def _present(id_types: list[pa.DataType], popular: bool, found: pa.Table) -> pa.Table:
     return pa.table(
         {
-            "id": found["id"].cast(id_type),
+            "id": found["id"].cast(id_types[0]),
             "rank": found["rank"],
-            "recommended": found["found"].cast(id_type),
+            "recommended": found["found"].cast(id_types[1]),
             "score": pa.nulls(len(found), pa.float32()) if popular else found["score"],
             "popular": pa.repeat(popular, len(found)),
         }

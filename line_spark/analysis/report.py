@@ -13,9 +13,12 @@ from line_spark.fs import Location
 MOST_POINTS = 3_000
 
 
-def render(embeddings: Embeddings, labels: Labels) -> str:
-    random = np.random.default_rng(0)
-    rows = random.permutation(sorted(labels) if labels else len(embeddings.ids))[:MOST_POINTS]
+def render(embeddings: Embeddings, labels: Labels, side: str | None = None) -> str:
+    """The map has the labelled vertices, or else those of one type, or else all."""
+    schema = embeddings.version.schema
+    shown = np.isin(embeddings.sides, [schema.side(side)] if side else schema.sides)
+    rows = np.array(sorted(labels)) if labels else np.flatnonzero(shown)
+    rows = np.random.default_rng(0).permutation(rows)[:MOST_POINTS]
     places = _flatten(embeddings.column("vector", rows=rows))
     vertices = embeddings.vertices.take(rows).to_pylist()
     degrees = embeddings.column("degree", rows=rows).tolist()
@@ -23,7 +26,7 @@ def render(embeddings: Embeddings, labels: Labels) -> str:
         # Ids go as text: JavaScript would round a 64-bit number.
         {
             "id": str(vertex["id"]),
-            "label": labels[row][0] if labels else vertex.get("side"),
+            "label": labels[row][0] if labels else vertex.get(schema.type_column),
             "degree": degree,
             "at": at,
         }

@@ -13,6 +13,7 @@ from line_spark.analysis.recommend import Recommend
 from line_spark.analysis.serving import collect, publish
 from line_spark.errors import InputError
 from line_spark.fs import Location
+from line_spark.inputs.like_version import inputs_of
 from line_spark.search.job import RECALL, Goal
 from line_spark.search.questions import next_links
 from line_spark.search.selection import id_list
@@ -31,6 +32,8 @@ class Searches:
         ids: Iterable[Any] | None = None,
         k: int = 10,
         *,
+        relation: str | None = None,
+        history: bool = True,
         candidates: Iterable[Any] | None = None,
         leave_out: Any = None,
         inferred: Path | None = None,
@@ -39,21 +42,26 @@ class Searches:
         """`id`, `rank`, `recommended`, `score` and `popular`, for these vertices or all.
 
         `leave_out` is a table of links, Arrow's or pandas', with the id columns of training. By
-        default it is the rows that were trained on, if those are plain Parquet files.
+        default it is the rows that were trained on, if those are plain Parquet files. With a
+        `relation`, rows of the others are not left out, and get a bonus unless `history` is off.
         """
         version, goal = self.version, Goal(k, recall)
-        sources = Sources.of(version, inferred, next_links(version).columns)
+        question = next_links(version, relation, history)
+        sources = Sources.of(version, inferred, question.columns)
         if leave_out is None:
-            existing = plain_links(sources, link_tables(sources, {}))
+            existing = plain_links(sources, question, link_tables(sources, question, {}))
         else:
-            existing = lambda _: given_links(sources, leave_out)  # noqa: E731
+            existing = lambda _: given_links(sources, question, leave_out)  # noqa: E731
         if not existing:
             raise InputError(
                 "The rows that were trained on cannot be read without Spark. "
                 "Give `leave_out`, or use `LINEModel.recommend`."
             )
-        lists = id_list(version, ids), id_list(version, candidates)
-        return collect(Recommend(sources, goal, existing, *lists), version)
+        lists = (
+            id_list(version, ids, question.askers.side),
+            id_list(version, candidates, question.candidates.side),
+        )
+        return collect(Recommend(sources, question, goal, existing, *lists), version)
 
     def neighbours(
         self,
@@ -64,7 +72,7 @@ class Searches:
         inferred: Path | None = None,
         recall: float = RECALL,
     ) -> pa.Table:
-        """`id`, `rank`, `neighbour` and `cosine`, and `side` if there are two."""
+        """`id`, `rank`, `neighbour` and `cosine`, and `side` or `type` if there are several."""
         version, sources = self.version, Sources.of(self.version, inferred)
         return collect(Neighbours(sources, Goal(k, recall), id_list(version, ids), side), version)
 
@@ -74,6 +82,7 @@ class Searches:
         column: str = "vector",
         *,
         side: str | None = None,
+        relation: str | None = None,
         quantize: bool = False,
         inferred: Path | None = None,
         recall: float = RECALL,
@@ -81,7 +90,9 @@ class Searches:
     ) -> dict[str, Any]:
         """Write a folder with a FAISS index of `vector` or `target`. Returns its summary."""
         version, folder = self.version, OutputFolder(Location.of(output), "export")
-        job = ExportIndex.of(version, inferred, column, side, Goal(recall=recall), quantize)
-        inputs = [version.settings.edges, version.settings.exclude_ids]
+        job = ExportIndex.of(
+            version, inferred, column, side, relation, Goal(recall=recall), quantize
+        )
+        inputs = inputs_of(version)
         folder.require_writable([*inputs, os.fspath(inferred) if inferred else None], overwrite)
         return publish(job, version, folder, None)

@@ -34,7 +34,11 @@ def collect(job: Job, version: Version) -> pa.Table:
             with file.reader() as stream:
                 parts.append(pq.ParquetFile(stream).read())
     table = pa.concat_tables(parts)
-    order = [(name, "ascending") for name in ("side", "id", "rank") if name in table.column_names]
+    order = [
+        (name, "ascending")
+        for name in (*version.id_columns[::-1], "rank")
+        if name in table.column_names
+    ]
     return table.sort_by(order).replace_schema_metadata({SUMMARY_KEY: json.dumps(summary)})
 
 

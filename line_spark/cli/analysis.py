@@ -11,12 +11,14 @@ from line_spark.cli.options import (
     add_inferred,
     add_overwrite,
     add_recall,
+    add_relation,
     add_store,
+    add_type,
     count,
 )
 from line_spark.errors import InputError
 from line_spark.fs import Location
-from line_spark.schema import SIDES
+from line_spark.inputs.like_version import inputs_of
 from line_spark.store.outputs import require_file_writable
 
 
@@ -25,7 +27,7 @@ def add_commands(commands: Any) -> None:
     similar, export, report = (add_command(commands, each) for each in functions)
     for command in (similar, export, report):
         add_store(command)
-        command.add_argument("--side", choices=SIDES, help="with --bipartite, which kind of vertex")
+        add_type(command)
     for command in (export, report):
         add_overwrite(command)
     for command in (similar, export):
@@ -49,6 +51,7 @@ def add_commands(commands: Any) -> None:
     )
     export.add_argument("--quantize", action="store_true", help="with --faiss, 8 bits a value")
     add_recall(export)
+    add_relation(export)
     report.add_argument(
         "--output", default="report.html", metavar="FILE", help="default: report.html"
     )
@@ -77,21 +80,18 @@ def export_command(arguments: argparse.Namespace) -> dict[str, Any] | None:
             arguments.output,
             arguments.faiss,
             side=arguments.side,
+            relation=arguments.relation,
             quantize=arguments.quantize,
             inferred=arguments.inferred,
             recall=arguments.recall,
             overwrite=arguments.overwrite,
         )
-    if arguments.quantize or arguments.inferred:
-        raise InputError("--quantize and --inferred need --faiss.")
-    require_file_writable(output, is_export, _inputs_of(embeddings), arguments.overwrite)
+    if arguments.quantize or arguments.inferred or arguments.relation:
+        raise InputError("--quantize, --inferred and --relation need --faiss.")
+    require_file_writable(output, is_export, inputs_of(embeddings.version), arguments.overwrite)
     written = export(embeddings, output, arguments.binary, arguments.side)
     print(f"Wrote {written:,} vectors to {output}")
     return None
-
-
-def _inputs_of(embeddings: Embeddings) -> list[str | None]:
-    return [embeddings.version.settings.edges, embeddings.version.settings.exclude_ids]
 
 
 def report_command(arguments: argparse.Namespace) -> None:
@@ -101,12 +101,8 @@ def report_command(arguments: argparse.Namespace) -> None:
     from line_spark.analysis.report import is_report, render
 
     embeddings, output = _open(arguments), Location.of(arguments.output)
-    inputs = [arguments.labels, *_inputs_of(embeddings)]
+    inputs = [arguments.labels, *inputs_of(embeddings.version)]
     require_file_writable(output, is_report, inputs, arguments.overwrite)
-    labels = (
-        read_labels(embeddings, arguments.labels, arguments.side or "src")
-        if arguments.labels
-        else {}
-    )
-    output.write_text(render(embeddings, labels))
+    labels = read_labels(embeddings, arguments.labels, arguments.side) if arguments.labels else {}
+    output.write_text(render(embeddings, labels, arguments.side))
     print(f"Wrote {output}")

@@ -16,7 +16,10 @@ from line_spark.cli.options import (
     OPTIONS,
     Once,
     add_command,
+    add_history,
+    add_relation,
     add_settings,
+    add_type,
     count,
     given_settings,
     share,
@@ -24,8 +27,8 @@ from line_spark.cli.options import (
 from line_spark.cli.score_tables import print_labels, print_links
 from line_spark.config import Settings, flag
 from line_spark.errors import InputError
+from line_spark.inputs.like_version import inputs_of
 from line_spark.log import log
-from line_spark.schema import SIDES
 
 _TRAINING = [
     name
@@ -44,6 +47,8 @@ _HEEDED = {
         *(n for n in INPUT if n not in _CLEANING),
         "test_where",
         "leave_out",
+        "relation",
+        "no_history",
     ],
     "--labels": [*_STORED, "side", "shares", "max_labelled"],
     "--edges": [*_RANKING, *(n for n in INPUT if n not in _WINDOW), *_TRAINING, "hold_out"],
@@ -67,8 +72,10 @@ def add_commands(commands: Any) -> None:
         "--leave-out",
         action=Once,
         metavar="SQL",
-        help="which earlier rows may not be recommended again; else all",
+        help="which earlier rows may not be recommended again; else all, or all of --relation",
     )
+    add_relation(links)
+    add_history(links)
     links.add_argument("-k", "--top", type=count, metavar="K", help="default: 10")
     links.add_argument(
         "--max-users",
@@ -86,7 +93,7 @@ def add_commands(commands: Any) -> None:
     labels.add_argument(
         "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
     )
-    labels.add_argument("--side", choices=SIDES, help="with --bipartite, which kind of vertex")
+    add_type(labels)
     labels.add_argument(
         "--shares", type=share, nargs="+", help="labelled shares (default: 0.1 0.5 0.9)"
     )
@@ -123,7 +130,8 @@ def _way(arguments: argparse.Namespace) -> str:
     if arguments.test and arguments.labels:
         raise InputError("Give --test or --labels, not both.")
     way = "--test" if arguments.test else "--labels" if arguments.labels else "--edges"
-    has_edges = given_settings(arguments).get("edges")
+    given = given_settings(arguments)
+    has_edges = given.get("edges") or given.get("relations")
     if way == "--edges" and has_edges and (arguments.store or arguments.version):
         raise InputError(
             "evaluate --edges trains a new model on part of those edges, so it cannot score a "
@@ -132,7 +140,7 @@ def _way(arguments: argparse.Namespace) -> str:
     if not (has_edges if way == "--edges" else arguments.store):
         raise InputError("Give a STORE with --test or --labels, or --edges to train and score.")
     for name in sorted(set().union(*_HEEDED.values()) - set(_HEEDED[way])):
-        if getattr(arguments, name) is not None:
+        if vars(arguments).get(name) is not None:
             raise InputError(f"{flag(name)} has no effect on evaluate {way}. Leave it out.")
     return way
 
@@ -151,11 +159,17 @@ def _test(arguments: argparse.Namespace) -> LinkEvaluation:
     options = {
         name: value for name, value in given_settings(arguments).items() if name in INPUT and value
     }
-    tables = arguments.test, options.get("edges", model.version.settings.edges)
+    own = [
+        each.options.get("edges")
+        for each in Settings.parser("relations")(options.get("relations", []))
+    ]
+    tables = arguments.test, options.get("edges"), *own, *inputs_of(model.version)
     return evaluate_links(
         model,
         arguments.test,
         k=arguments.top or 10,
+        relation=arguments.relation,
+        history=not arguments.no_history,
         against=against,
         test_where=arguments.test_where,
         leave_out=arguments.leave_out,
@@ -172,16 +186,17 @@ def _labels(arguments: argparse.Namespace) -> LabelEvaluation:
         arguments.labels,
         shares=arguments.shares or SHARES,
         against=against,
-        side=arguments.side or "src",
+        side=arguments.side,
         max_labelled=arguments.max_labelled or MOST_LABELLED,
     )
 
 
 def _hold_out(arguments: argparse.Namespace) -> LinkEvaluation:
-    from line_spark.analysis.hold_out import evaluate_hold_out
+    from line_spark.analysis.hold_out import evaluate_hold_out, require_one_relation
     from line_spark.inputs.sources import read_edges
 
     settings = Settings.parse(given_settings(arguments))
+    require_one_relation(settings)
     rows = read_edges(session_for("evaluate", settings.edges, settings.exclude_ids), settings)
     return evaluate_hold_out(
         rows, settings, arguments.hold_out or 0.1, arguments.top or 10, arguments.max_users

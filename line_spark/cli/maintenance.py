@@ -10,7 +10,8 @@ from line_spark.cli.options import Once, add_command, count
 from line_spark.cli.printing import print_table
 from line_spark.errors import InputError, LineError
 from line_spark.inputs.lakes import LAKES
-from line_spark.store import publishing
+from line_spark.schema import SIDES
+from line_spark.store import blocklist, publishing
 from line_spark.store.catalog import Store
 from line_spark.store.forget import forget, readmit
 from line_spark.store.lease import running
@@ -150,8 +151,20 @@ def readmit_command(arguments: argparse.Namespace) -> None:
 def _listed_ids(store: Store, path: str) -> pa.Table:
     from line_spark.inputs.sources import read_ids
 
-    types = {version.manifest.id_type for version in store.versions()}
-    id_type = "bigint" if types and "string" not in types else "string"
-    has_table = any(version.settings.output_format in LAKES for version in store.versions())
+    versions = store.versions()
+    kinds = {version.manifest.id_type for version in versions}
+    id_type = "bigint" if kinds and "string" not in kinds else "string"
+    has_table = any(version.settings.output_format in LAKES for version in versions)
     spark = session_for(f"read ids for {store.root}", path, catalog=has_table)
-    return read_ids(spark, path, id_type, bipartite=True)
+    return read_ids(spark, path, id_type, True, _types_in(store, versions))
+
+
+def _types_in(store: Store, versions: list[Version]) -> dict[str, str]:
+    """Each type that a list may name, and its kind of id. Empty if the store has no named types."""
+    types: dict[str, str] = {}
+    for version in versions:
+        own = version.manifest.id_types or dict.fromkeys(SIDES, version.manifest.id_type)
+        types |= {name: kind for name, kind in own.items() if types.get(name) != "string"}
+    forgotten = blocklist.read(blocklist.forgotten_file(store))["side"].unique().to_pylist()
+    types = {name: "string" for name in forgotten if name not in SIDES} | types
+    return types if types.keys() - {*SIDES} else {}

@@ -63,6 +63,33 @@ def add_inferred(command: argparse.ArgumentParser) -> None:
     )
 
 
+def add_type(command: Any) -> None:
+    command.add_argument(
+        "--type",
+        "--side",
+        dest="side",
+        metavar="NAME",
+        help="a type of vertex; with --bipartite, src or dst",
+    )
+
+
+def add_relation(command: Any) -> None:
+    command.add_argument(
+        "--relation",
+        metavar="NAME",
+        help="the kind of link to predict; else any, if all join the same types",
+    )
+
+
+def add_history(command: Any) -> None:
+    command.add_argument(
+        "--no-history",
+        action="store_true",
+        default=None,
+        help="with --relation, give no bonus to pairs that are in another relation",
+    )
+
+
 def add_recall(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--recall",

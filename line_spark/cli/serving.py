@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from line_spark.analysis.existing_links import link_tables, plain_links, spark_links
+from line_spark.analysis.existing_links import link_tables, plain_links
 from line_spark.analysis.neighbours import Neighbours
 from line_spark.analysis.recommend import Recommend
 from line_spark.analysis.serving import SUMMARY_KEY, Job, collect, publish
@@ -19,19 +19,22 @@ from line_spark.cli.options import (
     INPUT,
     Once,
     add_command,
+    add_history,
     add_inferred,
     add_overwrite,
     add_recall,
+    add_relation,
     add_settings,
     add_store,
+    add_type,
     count,
     given_settings,
 )
 from line_spark.errors import InputError
 from line_spark.fs import Location
-from line_spark.schema import SIDES
+from line_spark.inputs.like_version import LinkTable, inputs_of
 from line_spark.search.job import Goal
-from line_spark.search.questions import next_links
+from line_spark.search.questions import LinkQuestion, next_links
 from line_spark.search.selection import id_list
 from line_spark.search.sources import Sources
 from line_spark.store.catalog import Store
@@ -39,7 +42,7 @@ from line_spark.store.output_folder import OutputFolder
 from line_spark.store.version import Version
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
 _OF_A_JOB = ["work_dir", "status_file"]
 
@@ -72,9 +75,11 @@ def add_commands(commands: Any) -> None:
         "--leave-out",
         action=Once,
         metavar="SQL",
-        help="leave out only the links whose rows meet this condition; else all",
+        help="leave out only the links whose rows meet this condition; else all, or all of --relation",
     )
-    neighbours.add_argument("--side", choices=SIDES, help="with --bipartite, only this kind")
+    add_relation(recommend)
+    add_history(recommend)
+    add_type(neighbours)
     add_settings(recommend, [*INPUT, *_OF_A_JOB])
     add_settings(neighbours, _OF_A_JOB)
 
@@ -82,23 +87,25 @@ def add_commands(commands: Any) -> None:
 def recommend_command(arguments: argparse.Namespace) -> dict[str, Any]:
     """Find the best new links for some or all vertices, leaving out those in --edges."""
     version = Store.at(arguments.store).open(arguments.version)
-    sources = Sources.of(version, arguments.inferred, next_links(version).columns)
+    question = next_links(version, arguments.relation, not arguments.no_history)
+    sources = Sources.of(version, arguments.inferred, question.columns)
     given = {key: value for key, value in given_settings(arguments).items() if key in INPUT}
-    tables = link_tables(sources, given)
-    paths = [each.edges for each in tables]
+    tables = link_tables(sources, question, given, every=bool(arguments.leave_out))
+    paths = [*dict.fromkeys(each.settings.edges for each in tables)]
     request = _Request("recommend", arguments, version, [*paths, arguments.candidates])
     # Under spark-submit, a bare path may be on the cluster's file system.
     is_alone = not {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & os.environ.keys()
     may_be_plain = is_alone and not (request.on_spark or arguments.leave_out)
-    plain = plain_links(sources, tables) if may_be_plain else None
-    ids, allowed = request.ids(), request.read_ids(arguments.candidates)
+    plain = plain_links(sources, question, tables) if may_be_plain else None
+    ids = request.ids(question.askers.side)
+    allowed = request.read_ids(arguments.candidates, question.candidates.side)
     with contextlib.ExitStack() as stack:
         if not plain:
             from line_spark.inputs.columns import reading
 
             stack.enter_context(reading(" and ".join(map(str, paths))))
-        existing = plain or (lambda _: spark_links(request.spark, tables, arguments.leave_out))
-        job = Recommend(sources, request.goal, existing, ids, allowed)
+        existing = plain or (lambda _: request.links(question, tables))
+        job = Recommend(sources, question, request.goal, existing, ids, allowed)
         return request.run(job, _recommendation)
 
 
@@ -107,7 +114,8 @@ def neighbours_command(arguments: argparse.Namespace) -> dict[str, Any]:
     version = Store.at(arguments.store).open(arguments.version)
     sources = Sources.of(version, arguments.inferred)
     request = _Request("neighbours", arguments, version, [])
-    return request.run(Neighbours(sources, request.goal, request.ids(), arguments.side), _neighbour)
+    job = Neighbours(sources, request.goal, request.ids(arguments.side), arguments.side)
+    return request.run(job, _neighbour)
 
 
 def _recommendation(row: dict[str, Any]) -> Iterable[Any]:
@@ -131,7 +139,7 @@ class _Request:
         self._tables, self._given = [*tables, arguments.ids], given_settings(arguments)
         self.goal = Goal(arguments.top, arguments.recall)
         self.on_spark = bool(arguments.output and not arguments.id)
-        inputs = [*self._tables, arguments.inferred, version.settings.edges]
+        inputs = [*self._tables, arguments.inferred, *inputs_of(version)]
         arguments.status.claim(self._given.get("status_file"), inputs)
         self._output = arguments.output and OutputFolder(Location.of(arguments.output), name)
         if self._output:
@@ -141,17 +149,24 @@ class _Request:
     def spark(self) -> "SparkSession":
         return session_for(f"{self._name} {self._arguments.store}", *self._tables)
 
-    def ids(self) -> pa.Table | None:
-        typed = self._arguments.id
-        return id_list(self._version, typed) if typed else self.read_ids(self._arguments.ids)
+    def links(self, question: LinkQuestion, tables: list[LinkTable]) -> "DataFrame":
+        from line_spark.analysis.earlier_rows import EarlierRows
 
-    def read_ids(self, path: str | None) -> pa.Table | None:
+        rows = EarlierRows.open(self.spark, self._version.schema, tables)
+        return rows.with_bonuses(question, self._arguments.leave_out)
+
+    def ids(self, side: str | None) -> pa.Table | None:
+        """`side` is that of the ids that name none."""
+        typed, path = self._arguments.id, self._arguments.ids
+        return id_list(self._version, typed, side) if typed else self.read_ids(path, side)
+
+    def read_ids(self, path: str | None, side: str | None) -> pa.Table | None:
         if path is None:
             return None
         from line_spark.inputs.sources import read_ids
 
-        version = self._version
-        return read_ids(self.spark, path, version.manifest.id_type, version.settings.bipartite)
+        manifest, has_types = self._version.manifest, bool(self._version.schema.type_column)
+        return read_ids(self.spark, path, manifest.id_type, has_types, manifest.id_types, side)
 
     def run(self, job: Job, cells: Callable[[dict[str, Any]], Iterable[Any]]) -> dict[str, Any]:
         if self._output:

@@ -1,13 +1,14 @@
 """Settings for reading edges the way a version's were read."""
 
 import os
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from line_spark.config import RelationOptions, Settings, flag, overridden
 from line_spark.errors import InputError
 from line_spark.inputs.lakes import TABLE
+from line_spark.schema import Relation
 from line_spark.store.manifest import is_hashed
 from line_spark.store.version import Version
 
@@ -60,24 +61,103 @@ def _described(version: Version, name: str | None) -> RelationOptions:
     return RelationOptions(relation.name, source, target, relation.directed)
 
 
-def for_existing_links(version: Version, given: Mapping[str, Any]) -> Settings:
-    """The rows that the version was trained on or, if another table is given, all of its rows."""
-    if given.get("edges"):
-        weighed = any(given.get(name) for name in _WEIGHT)
-        return _inheriting(version, {"weight_expr": None if weighed else "1", **given}, _COLUMNS)
-    _require_address(version.settings.edges, "The version was trained on")
-    names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION]
-    return _inheriting(version, {**given, "as_of": version.manifest.as_of}, names)
+def inputs_of(version: Version) -> list[str | None]:
+    """The addresses that its run read."""
+    settings = version.settings
+    own = [each.options.get("edges") for each in settings.relations]
+    return [settings.edges, *own, settings.exclude_ids, version.manifest.settings.get("features")]
+
+
+@dataclass(frozen=True)
+class LinkTable:
+    """A table of links, for those of its relations that are wanted and are read in one way."""
+
+    settings: Settings
+    relations: list[str]
+    default: str  # the relation of every row, unless the table has the relation column
+
+
+def for_existing_links(
+    version: Version, given: Mapping[str, Any], wanted: Sequence[Relation]
+) -> list[LinkTable]:
+    """The rows that the version was trained on or, if another table is given, all of its rows.
+
+    Rows of that table which name no relation are of the first that is wanted.
+    """
+
+    def read(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:
+        if given.get("edges"):
+            weighed = any(given.get(name) for name in _WEIGHT)
+            given = {"weight_expr": None if weighed else "1", **given}
+            return _inheriting(version, given, _COLUMNS, stored)
+        _require_address(stored.get("edges"), "The version was trained on")
+        names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION]
+        return _inheriting(version, {**given, "as_of": version.manifest.as_of}, names, stored)
+
+    return _link_tables(version.manifest.settings, given, wanted, read)
 
 
 def for_inferred_links(
-    version: Version, stored: Mapping[str, Any], given: Mapping[str, Any]
-) -> Settings:
+    version: Version,
+    stored: Mapping[str, Any],
+    given: Mapping[str, Any],
+    wanted: Sequence[Relation],
+) -> list[LinkTable]:
     """The rows that `infer` read, by its stored settings. What is given fills only their gaps."""
-    _require_address(stored.get("edges"), "The new vertices were inferred from")
-    gaps = {name: given.get(name) for name, value in stored.items() if is_hashed(value)}
-    names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION, "as_of"]
-    return _inheriting(version, gaps, names, stored)
+
+    def read(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:
+        _require_address(stored.get("edges"), "The new vertices were inferred from")
+        gaps = {name: given.get(name) for name, value in stored.items() if is_hashed(value)}
+        names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION, "as_of"]
+        return _inheriting(version, gaps, names, stored)
+
+    return _link_tables(stored, {**given, "relation_col": None}, wanted, read)
+
+
+def _link_tables(
+    stored: Mapping[str, Any],
+    given: Mapping[str, Any],
+    wanted: Sequence[Relation],
+    read: Callable[[Mapping[str, Any], Mapping[str, Any]], Settings],
+) -> list[LinkTable]:
+    """`read` makes a table's settings from its stored options and those that are given for it."""
+    relation_col = given.get("relation_col") or stored.get("relation_col")
+    kept = {each["name"]: each["options"] for each in stored.get("relations") or []}
+    entries = {
+        each.name: each.options
+        for each in Settings.parser("relations")(given.get("relations") or [])
+    }
+    flags = {name: given[name] for name in given.keys() - {"relations", "relation_col"}}
+
+    def table(settings: Settings, relations: list[Relation], default: Relation) -> LinkTable:
+        first = relations[0]
+        settings = replace(
+            settings,
+            relation_col=relation_col,
+            bipartite=not first.within_type,
+            directed=first.directed,
+        )
+        return LinkTable(settings, [each.name for each in relations], default.name)
+
+    if stored.get("relation_col") or not kept or (given.get("edges") and not entries):
+        settings = read(overridden(stored, kept.get(wanted[0].name, {})), flags)
+        groups = ([each for each in wanted if each.symmetric == way] for way in (False, True))
+        return [table(settings, group, wanted[0]) for group in groups if group]
+    tables = []
+    for each in (each for each in wanted if each.name in kept):
+        # As in training, a relation's own options come before the flags.
+        own = {name: flags[name] for name in flags.keys() - kept[each.name].keys()}
+        try:
+            settings = read(
+                overridden(stored, kept[each.name]), overridden(own, entries.get(each.name, {}))
+            )
+        except InputError as error:
+            raise InputError(
+                f"In the relation '{each.name}': {error} A relation's own options go in "
+                "[[relations]] of --config."
+            ) from None
+        tables.append(table(settings, [each], each))
+    return tables
 
 
 def _require_address(address: str | None, subject: str) -> None:

@@ -10,7 +10,7 @@ from pyarrow import fs
 
 from line_spark.errors import InputError
 from line_spark.fs import Location
-from line_spark.inputs.ids import parse_ids
+from line_spark.inputs.ids import TYPE_COLUMNS, parse_ids
 from line_spark.inputs.lakes import MARKERS, bare_files_error, folders_above
 from line_spark.inputs.layout import (
     HEAD_LINES,
@@ -25,7 +25,7 @@ _NO_FOLDER = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 
 def read_local(path: str, id_type: str, columns: Sequence[str]) -> pa.Table:
-    """`id` in this type and the other columns as text, from a file or a folder."""
+    """`id` in this type and as text the other columns and the TYPE_COLUMNS, from a file or a folder."""
     import pyarrow.dataset as ds  # it loads pandas, which would slow the start of every command
 
     source = Location.of(path)
@@ -55,6 +55,9 @@ def select_columns(file: str, table: pa.Table, id_type: str, columns: Sequence[s
             f"It has: {', '.join(table.column_names)}."
         )
     others = {name: table[name].cast(pa.string()) for name in columns}
+    for name in TYPE_COLUMNS:
+        is_there = table.column_names.count(name) == 1 and not pa.types.is_nested(table[name].type)
+        others[name] = (table[name] if is_there else pa.nulls(len(table))).cast(pa.string())
     return pa.table({"id": parse_ids(table["id"], id_type, file), **others})
 
 

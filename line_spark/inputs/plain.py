@@ -24,6 +24,8 @@ class PlainEdges:
     ends: tuple[str, str]
     weight: str | None
     settings: Settings
+    id_type: pa.DataType
+    label: str | None  # the relation column, if the table has it
 
     @classmethod
     def of(cls, settings: Settings, id_type: str) -> "PlainEdges | None":
@@ -44,20 +46,30 @@ class PlainEdges:
         # Spark also finds a column in another case, or in the name of a partition's folder.
         keys = {part.partition("=")[0] for file in files for part in file.parts if "=" in part}
         loose = [name.strip().lower() for name in [*schema.names, *keys]]
-        for name in (*ends, weight):
+        for name in (*ends, weight, *filter(None, [settings.relation_col])):
             if loose.count(name.lower()) != int(name in schema.names):
                 return None
-        is_id = _is_text if id_type == "string" else pa.types.is_signed_integer
-        typed = {field.name for field in schema if is_id(field.type)}
-        if len(typed & set(ends)) < 2:
+        kinds = {field.name: field.type for field in schema}
+        texts = sum(_is_text(kinds[end]) for end in ends if end in kinds)
+        integers = sum(pa.types.is_signed_integer(kinds[end]) for end in ends if end in kinds)
+        # Where a graph has any ids of text, it holds all as text.
+        is_mixed = texts and integers and not settings.bipartite
+        if integers + texts * (id_type == "string") < 2 or is_mixed or ends[0] == ends[1]:
             return None
-        if settings.weight_expr or not (settings.weight_col or weight in schema.names):
-            return cls(files, ends, None, settings)
-        numbers = {field.name for field in schema if _is_number(field.type)}
-        return cls(files, ends, weight, settings) if weight in numbers else None
+        label = settings.relation_col if settings.relation_col in kinds else None
+        if label and not _is_label(kinds[label]):
+            return None
+        wide = pa.large_string() if id_type == "string" else pa.int64()
+        if settings.weight_expr or not (settings.weight_col or weight in kinds):
+            return cls(files, ends, None, settings, wide, label)
+        is_sound = weight in kinds and _is_number(kinds[weight])
+        return cls(files, ends, weight, settings, wide, label) if is_sound else None
 
     def arcs(self, sources: pa.Array | None) -> pa.Table:
-        """`src` and `dst` of the rows that `clean_arcs` keeps: all, or those from these vertices."""
+        """`src` and `dst` of the rows that `clean_arcs` keeps: all, or those from these vertices.
+
+        With a relation column there is also `relation`.
+        """
         one_way = self.settings.directed or self.settings.bipartite
         ways = [self.ends] if one_way else [self.ends, self.ends[::-1]]
         return pa.concat_tables(
@@ -65,7 +77,7 @@ class PlainEdges:
         )
 
     def _batches(self) -> Iterator[pa.Table]:
-        columns = [*self.ends, *filter(None, [self.weight])]
+        columns = [*self.ends, *filter(None, [self.weight, self.label])]
         yield pq.read_schema(self.files[0]).empty_table()  # in case no file has a row
         for file in self.files:
             try:
@@ -76,15 +88,18 @@ class PlainEdges:
                 raise InputError(f"Cannot read {file}: {error}") from None
 
     def _kept(self, rows: pa.Table, src: str, dst: str, sources: pa.Array | None) -> pa.Table:
-        wide = pa.large_string() if _is_text(rows[src].type) else pa.int64()
+        wide = self.id_type
         if sources is not None:
             rows = rows.filter(pc.is_in(rows[src].cast(wide), sources))
         if self.weight:
             weights = rows[self.weight].cast(pa.float64(), safe=False)
             sound = pc.and_(pc.greater_equal(weights, LIGHTEST), pc.less_equal(weights, HEAVIEST))
             rows = rows.filter(sound)
-        arcs = pa.table({"src": rows[src].cast(wide), "dst": rows[dst].cast(wide)}).drop_null()
-        for end in arcs.column_names if _is_text(wide) else []:
+        arcs = pa.table({"src": rows[src].cast(wide), "dst": rows[dst].cast(wide)})
+        if self.label:
+            arcs = arcs.append_column("relation", rows[self.label].cast(pa.string()).fill_null(""))
+        arcs = arcs.drop_null()
+        for end in ("src", "dst") if _is_text(wide) else []:
             arcs = arcs.filter(pc.not_equal(arcs[end], ""))
         is_loop = pc.equal(arcs["src"], arcs["dst"])
         return arcs if self.settings.bipartite else arcs.filter(pc.invert(is_loop))
@@ -115,6 +130,11 @@ def _common_schema(files: list[Path]) -> pa.Schema | None:
 
 def _is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def _is_label(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return _is_text(kind) or pa.types.is_signed_integer(kind)
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -1,7 +1,7 @@
 """Opening users' tables: Parquet, text, any Spark format, or the catalog."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from line_spark.inputs.columns import column, find, reading, resolved
 from line_spark.inputs.edge_layout import edge_layout
 from line_spark.inputs.files import Files
 from line_spark.inputs.id_types import text_with_typed_ids, with_typed_ids
-from line_spark.inputs.ids import parse_ids
+from line_spark.inputs.ids import TYPE_COLUMNS, parse_ids, with_sides
 from line_spark.inputs.lakes import TABLE
 from line_spark.inputs.layout import id_table_layout
 from line_spark.inputs.parquet import read_parquet, require_in_every_file
@@ -23,7 +23,6 @@ from line_spark.inputs.snapshots import Table, by_name, by_path
 from line_spark.inputs.text import head_of, read_text
 from line_spark.inputs.times import selected
 from line_spark.log import log
-from line_spark.schema import SIDES
 from line_spark.spark.tasks import map_partitions
 from line_spark.store.manifest import Snapshot
 
@@ -111,22 +110,25 @@ def read_edges(spark: SparkSession, settings: Settings) -> DataFrame:
 
 
 def read_ids(
-    spark: SparkSession, path: str, id_type: str, bipartite: bool, types: Sequence[str] = ()
+    spark: SparkSession,
+    path: str,
+    id_type: str,
+    has_types: bool,
+    types: Mapping[str, str] | None = None,
+    default: str | None = None,
 ) -> pa.Table:
-    """A list of distinct vertices as `id` and `side`, which is null for an id on any side.
+    """A list of distinct vertices as `id` and `side`, which is null for an id of any type.
 
-    `types` are the names that a side may have, if the graph has such.
+    `types` and `default` are as in `with_sides`.
     """
     with reading(path):
         cells = _id_cells(spark, path)
-    ids, sides = parse_ids(cells["id"], id_type, path), cells["side"].cast(pa.string())
-    sides = pc.if_else(pc.equal(sides, ""), None, sides)
-    if wrong := sorted(set(pc.unique(sides).to_pylist()) - {*SIDES, *types, None}):
-        known = ", ".join(map(repr, types or SIDES))
-        raise InputError(f"A side is {known} or empty, but {path} has {wrong[0][:80]!r}.")
+    ids = parse_ids(cells["id"], id_type, path)
+    listed = with_sides(cells.set_column(0, "id", ids), types or {}, path, default)
     if ids.null_count:
         log.info(f"{redact(path)}: {ids.null_count:,} rows have no id.")
-    listed = pa.table({"id": ids, "side": sides if bipartite else pa.nulls(len(ids), pa.string())})
+    if not has_types:
+        listed = listed.set_column(1, "side", pa.nulls(len(ids), pa.string()))
     listed = listed.filter(pc.is_valid(ids))
     return listed.group_by(["id", "side"], use_threads=False).aggregate([])
 
@@ -146,7 +148,7 @@ def absolute_address(path: str | None, rows: DataFrame) -> str | None:
 
 
 def _id_cells(spark: SparkSession, path: str) -> pa.Table:
-    nothing = pa.table({name: pa.array([], pa.string()) for name in ("id", "side")})
+    nothing = pa.table({name: pa.array([], pa.string()) for name in ("id", *TYPE_COLUMNS)})
     match _open(spark, path, None):
         case _Text(files, head):
             table = read_text(files, head, lambda lines, _: id_table_layout(lines))
@@ -161,13 +163,16 @@ def _id_cells(spark: SparkSession, path: str) -> pa.Table:
         case Table(rows):
             _require_few(rows, path)
     name = rows.columns[0] if len(rows.columns) == 1 else find(rows, "id")
-    if name is None or name.lower() in ("side", "__index_level_0__"):
+    if name is None or name.lower() in (*TYPE_COLUMNS, "__index_level_0__"):
         raise InputError(f"{path} needs a column 'id'. Its columns are: {', '.join(rows.columns)}.")
-    kind, side = dict(rows.dtypes)[name], find(rows, "side")
+    kind = dict(rows.dtypes)[name]
     if not kind.startswith(ID_TYPES):
         raise InputError(f"Ids must be integers or text, but those in {path} are {kind}.")
-    sides = (column(side) if side else F.lit(None)).cast("string")
-    batches = map_partitions(rows.select(column(name).alias("id"), sides.alias("side")), iter)
+    sides = [
+        (column(found) if (found := find(rows, each)) else F.lit(None)).cast("string").alias(each)
+        for each in TYPE_COLUMNS
+    ]
+    batches = map_partitions(rows.select(column(name).alias("id"), *sides), iter)
     return pa.Table.from_batches(batches) if batches else nothing
 
 

@@ -1,7 +1,7 @@
 """An inverted file in the work folder, built by many tasks and tuned on a sample of the askers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from line_spark.search import ivf
 from line_spark.search.ivf import Quantizer
 from line_spark.search.questions import Question
 from line_spark.search.runner import Runner
-from line_spark.search.scan import Askers, Best, Block, merge, scan
+from line_spark.search.scan import LEFT_OUT, Askers, Best, Block, merge, scan
 from line_spark.search.selection import Selection, sample, slices
 from line_spark.spark.shuffle import Inbox, Message, Shuffle
 
@@ -42,6 +42,9 @@ def build(
     askers, candidates = [*filter(len, askers)], [*filter(len, candidates)]
     drawn, folder = sample(askers, SAMPLE), runner.folder
     sampled = Askers.concat(runner.map("sample the askers", len(drawn), _read, drawn, question))
+    # Pairs with a bonus are found without probing, so the tuning half must not count on them.
+    bonuses = np.where(sampled.links.askers % 2, sampled.links.bonuses, np.float32(LEFT_OUT))
+    sampled = replace(sampled, links=replace(sampled.links, bonuses=bonuses))
     [(quantizer, sizes)] = runner.map("cluster", 1, _train, candidates, sampled.queries, folder)
     # Lists go to shards by their expected bytes.
     size = sum(map(len, candidates)) * sampled.queries[0].nbytes

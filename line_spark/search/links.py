@@ -1,4 +1,4 @@
-"""Giving each asker its existing links, which a search leaves out."""
+"""Giving each asker its existing links, which a search leaves out or gives a bonus."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,13 +26,13 @@ _BROADCAST_ASKERS = 2**18
 def with_links(
     runner: Runner, askers: list[Selection], arcs: "pa.Table | DataFrame", id_type: pa.DataType
 ) -> list[Selection]:
-    """`arcs` has `src` and `dst`: in the ids' own type if it is Arrow's, and else as text."""
+    """`arcs` has `src`, `dst` and `bonus`. Its ids are of `id_type` in Arrow, and text in Spark."""
     if not sum(map(len, askers)):
         return askers
     if not isinstance(arcs, pa.Table):
         if pa.types.is_integer(id_type):  # as text, 007 is not 7
             arcs = arcs.where("cast(try_cast(dst as long) as string) = dst")
-            arcs = arcs.selectExpr("src", "try_cast(dst as long) as dst")
+            arcs = arcs.selectExpr("src", "try_cast(dst as long) as dst", "bonus")
         if not runner.tasks:  # the work folder is then on the driver's own disk
             arcs = _collected(askers, arcs)
     attach = _from_table if isinstance(arcs, pa.Table) else _from_frame
@@ -45,7 +45,7 @@ def _collected(askers: list[Selection], arcs: "DataFrame") -> pa.Table:
 
     ids = pa.concat_arrays([part.ids() for part in askers])
     asked = spark_frame(arcs.sparkSession, pa.table({"src": ids.cast(pa.string())}), "src string")
-    schema = pa.schema({"src": ids.type, "dst": ids.type})
+    schema = pa.schema({"src": ids.type, "dst": ids.type, "bonus": pa.float32()})
     batches = map_partitions(arcs.join(asked, "src", "semi").distinct(), iter)
     return pa.Table.from_batches([batch.cast(schema) for batch in batches], schema)
 
@@ -53,10 +53,10 @@ def _collected(askers: list[Selection], arcs: "DataFrame") -> pa.Table:
 def _from_table(
     runner: Runner, askers: list[Selection], arcs: pa.Table
 ) -> Iterator[tuple[int, Stored[Links]]]:
-    sources, targets = wide(arcs["src"]), wide(arcs["dst"])
+    sources, targets, bonuses = wide(arcs["src"]), wide(arcs["dst"]), arcs["bonus"].to_numpy()
     for number, part in enumerate(askers):
         owners = pc.index_in(sources, part.ids()).fill_null(-1).to_numpy()
-        links = Links(owners[owners >= 0], pc.filter(targets, owners >= 0))
+        links = Links(owners, targets, bonuses).renumbered(owners)
         yield number, store(runner.folder, "links", number, links)
 
 
@@ -80,7 +80,7 @@ def _from_frame(
             table = pa.Table.from_batches(held)
             for number in pc.unique(table["part"]).to_pylist():
                 own = table.filter(pc.equal(table["part"], number))
-                links = Links(own["asker"].to_numpy(), wide(own["dst"]))
+                links = Links(own["asker"].to_numpy(), wide(own["dst"]), own["bonus"].to_numpy())
                 yield number, store(folder, "links", number, links)
 
     listed = spark.range(len(askers), numPartitions=len(askers)).mapInArrow(

@@ -14,9 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from line_spark.store.tables import row_groups
+
 # A tile of scores stays in the processor's cache until the heaps have seen it.
 _TILE_SCORES, _TILE_COLUMNS = 2**20, 2**11
 _FEW_ASKERS = 4
+LEFT_OUT = -np.inf  # as a bonus
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,16 @@ class Block:
 
 @dataclass(frozen=True)
 class Links:
-    """Pairs that are left out of the results."""
+    """Pairs with a bonus on their score, which may be LEFT_OUT. A pair may be there many times."""
 
     askers: np.ndarray  # positions
     ids: pa.Array  # of candidates
+    bonuses: np.ndarray
+
+    def renumbered(self, askers: np.ndarray) -> "Links":
+        """With a new position for each link's asker. Those with a negative one are dropped."""
+        kept = askers >= 0
+        return Links(askers[kept], pc.filter(self.ids, kept), self.bonuses[kept])
 
 
 @dataclass(frozen=True)
@@ -48,8 +57,7 @@ class Askers:
     def subset(self, positions: np.ndarray) -> "Askers":
         renumbered = np.full(len(self), -1)
         renumbered[positions] = np.arange(len(positions))
-        owners = renumbered[self.links.askers]
-        links = Links(owners[owners >= 0], pc.filter(self.links.ids, owners >= 0))
+        links = self.links.renumbered(renumbered[self.links.askers])
         return Askers(self.ids.take(positions), self.queries[positions], links)
 
     @classmethod
@@ -60,6 +68,7 @@ class Askers:
         links = Links(
             np.concatenate([part.links.askers + starts[at] for at, part in enumerate(parts)]),
             pa.concat_arrays([part.links.ids for part in parts]),
+            np.concatenate([part.links.bonuses for part in parts]),
         )
         queries = np.concatenate([part.queries for part in parts])
         return cls(pa.concat_arrays([part.ids for part in parts]), queries, links)
@@ -115,7 +124,13 @@ def scan(askers: Askers, blocks: Iterable[Block], k: int, probes: np.ndarray | N
     offset = 0
     for block in blocks:
         own_lists = np.zeros(len(block.ids), np.int32) if block.lists is None else block.lists
-        masked_askers, masked_rows = _masked(askers.links, block)
+        masked_askers, masked_rows, bonuses = _masked(askers.links, block)
+        # Pairs with a bonus are scored apart, so that they are found in lists that are not probed.
+        if (bonuses > LEFT_OUT).any():
+            pairs = summed_bonuses(masked_askers, masked_rows, bonuses)
+            owners, scores, rows = _best_pairs(askers.queries, block.vectors, *pairs, k)
+            if len(owners):
+                heaps.add_result_subset(owners, scores, rows + offset)
         for first, end in _spans(own_lists, len(askers), by_list=probing is not None):
             chosen = probing.askers_of(own_lists[first]) if probing else everyone
             masks = slice(*np.searchsorted(masked_rows, [first, end]))
@@ -179,14 +194,50 @@ def _products(queries: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.einsum("ij,kj->ik", queries, vectors, order="C")
 
 
-def _masked(links: Links, block: Block) -> tuple[np.ndarray, np.ndarray]:
-    """The links into a block, as askers and its rows, in the order of the rows."""
+def summed_bonuses(
+    askers: np.ndarray, rows: np.ndarray, bonuses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair that is not left out, by asker, with the sum of its distinct bonuses."""
+    keys = askers.astype(np.int64) << 32 | rows
+    order = np.lexsort((bonuses, keys))
+    keys, bonuses = keys[order], bonuses[order]
+    is_first = np.diff(keys, prepend=-1) > 0
+    is_distinct = is_first | (bonuses != np.roll(bonuses, 1))
+    sums = np.bincount(np.cumsum(is_first) - 1, np.where(is_distinct, bonuses, 0))
+    kept = order[is_first][sums > LEFT_OUT]
+    return askers[kept], rows[kept], sums[sums > LEFT_OUT].astype(np.float32)
+
+
+def _best_pairs(
+    queries: np.ndarray,
+    vectors: np.ndarray,
+    askers: np.ndarray,
+    rows: np.ndarray,
+    bonuses: np.ndarray,
+    k: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct askers of some pairs, and [askers, k] arrays of their best scores and rows."""
+    scores = bonuses.copy()
+    for some in row_groups(len(rows)):
+        scores[some] += np.einsum("ij,ij->i", queries[askers[some]], vectors[rows[some]])
+    order = np.lexsort((-scores, askers))
+    owners, starts, lines = np.unique(askers[order], return_index=True, return_inverse=True)
+    places = np.arange(len(order)) - starts[lines]
+    cells, kept = (lines[places < k], places[places < k]), order[places < k]
+    best = np.full((len(owners), k), -np.inf, np.float32)
+    found = np.zeros(best.shape, np.int64)
+    best[cells], found[cells] = scores[kept], rows[kept]
+    return owners.astype(np.int64), best, found
+
+
+def _masked(links: Links, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The links into a block, as askers, its rows and bonuses, in the order of the rows."""
     # Hashing is what costs, so the block's ids are first narrowed to those that are linked.
     linked = np.flatnonzero(pc.is_in(block.ids, links.ids).to_numpy(zero_copy_only=False))
     places = pc.index_in(links.ids, block.ids.take(linked)).fill_null(-1).to_numpy()
     inside = np.flatnonzero(places >= 0)
     inside = inside[np.argsort(places[inside])]
-    return links.askers[inside], linked[places[inside]]
+    return links.askers[inside], linked[places[inside]], links.bonuses[inside]
 
 
 def _hide(scores: np.ndarray, tile: np.ndarray, askers: np.ndarray, columns: np.ndarray) -> None:

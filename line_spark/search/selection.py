@@ -1,5 +1,6 @@
 """Finding the vertices that play a role, file by file, and reading them a slice at a time."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,9 +14,11 @@ import pyarrow.compute as pc
 from line_spark.array_files import Stored, StoredArray, store, writing
 from line_spark.errors import InputError
 from line_spark.fs import Location
+from line_spark.inputs.ids import INTEGER
+from line_spark.records import concat
 from line_spark.search.questions import Question, Role
 from line_spark.search.runner import Runner
-from line_spark.search.scan import Askers, Block, Links
+from line_spark.search.scan import LEFT_OUT, Askers, Block, Links
 from line_spark.search.sources import Sources, VertexFile, wide, wide_type
 from line_spark.store.tables import GROUP_ROWS, as_matrix
 from line_spark.store.version import Version
@@ -35,7 +38,7 @@ class Selection:
     """A run of the vertices that were selected from one file."""
 
     file: VertexFile | None  # None for vertices with no vector, whose query is [1]
-    column: str
+    role: Role
     rows: StoredArray
     stored_ids: Stored[Ids]  # of all that were selected
     start: int = 0  # of this run, among those
@@ -54,9 +57,10 @@ class Selection:
     def read(self) -> Block:
         if self.file is None:
             return Block(self.ids(), np.ones((len(self), 1), np.float32))
-        table = self.file.take(self.rows.read(), ["id", self.column])
-        vectors = as_matrix(table[self.column]).astype(np.float32, copy=False)
-        return Block(wide(table["id"]), vectors.reshape(len(self), -1))
+        column, operator = self.role.column, self.role.operator
+        table = self.file.take(self.rows.read(), ["id", column])
+        vectors = as_matrix(table[column]).astype(np.float32, copy=False).reshape(len(self), -1)
+        return Block(wide(table["id"]), vectors if operator is None else vectors @ operator)
 
     def as_askers(self, question: Question) -> Askers:
         pieces = [piece.read() for piece in slices([self])]  # decoding takes thrice the memory
@@ -64,13 +68,14 @@ class Selection:
         queries = np.concatenate([piece.vectors for piece in pieces])
         queries *= np.float32(question.scale)
         own = len(self) if question.among_peers else 0
-        owners, linked = [np.arange(own)], [ids[:own]]
+        linked = [Links(np.arange(own), ids[:own], np.full(own, LEFT_OUT, np.float32))]
         if self.links:
             links = self.links.read()
-            inside = (links.askers >= self.start) & (links.askers < self.start + len(self))
-            owners.append(links.askers[inside] - self.start)
-            linked.append(pc.filter(links.ids, inside))
-        return Askers(ids, queries, Links(np.concatenate(owners), pa.concat_arrays(linked)))
+            inside = links.askers < self.start + len(self)
+            if self.file is None:  # popularity is not on the scale of a bonus
+                inside &= links.bonuses == LEFT_OUT
+            linked.append(links.renumbered(np.where(inside, links.askers - self.start, -1)))
+        return Askers(ids, queries, concat(linked))
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,10 @@ def id_list(
             f"{given[typed.index(None)]!r} cannot be an id of this version, whose ids are "
             f"{version.manifest.id_type}."
         )
+    if version.manifest.id_types.get(side or "", "string") != "string":
+        for id_ in typed:
+            if not re.match(INTEGER, str(id_)):
+                raise InputError(f"{id_!r} cannot be an id of '{side}', whose ids are integers.")
     kind = pa.string() if version.manifest.id_type == "string" else pa.int64()
     sides = pa.repeat(pa.scalar(side, pa.string()), len(typed))
     return pa.table({"id": pa.array(typed, kind), "side": sides})
@@ -108,31 +117,37 @@ def select(runner: Runner, sources: Sources, role: Role, listed: pa.Table | None
         wanted = pc.unique(wide(listed["id"] if on_side is None else listed["id"].filter(on_side)))
         stored = store(runner.folder, "listed", 0, Ids(wanted))
     files, known = sources.files, np.zeros(len(wanted), bool)
-    found = runner.map("find the vertices", len(files), _select, files, role, stored, runner.folder)
+    job = files, role, sources.version.id_columns, stored, runner.folder
+    found = runner.map("find the vertices", len(files), _select, *job)
     for _, places in found:
         known[places] = True
     return Selected([selection for selection, _ in found], pc.filter(wanted, ~known))
 
 
 def _select(
-    number: int, files: list[VertexFile], role: Role, listed: Stored[Ids] | None, folder: Location
+    number: int,
+    files: list[VertexFile],
+    role: Role,
+    id_columns: list[str],
+    listed: Stored[Ids] | None,
+    folder: Location,
 ) -> tuple[Selection, np.ndarray]:
     """Also returns where in the list its vertices are."""
-    table = files[number].read(["id", "side"] if role.side else ["id"])
+    table = files[number].read(id_columns)
     ids, rows, places = wide(table["id"]), np.arange(len(table)), np.empty(0, np.int32)
     if role.side:
-        rows = rows[pc.equal(table["side"], role.side).to_numpy()]
+        rows = rows[pc.equal(table[id_columns[-1]], role.side).to_numpy()]
     if listed:
         places = pc.index_in(ids.take(rows), listed.read().ids).fill_null(-1).to_numpy()
         rows, places = rows[places >= 0], places[places >= 0]
-    return selection_of(folder, files[number], role.column, rows, ids.take(rows)), places
+    return selection_of(folder, files[number], role, rows, ids.take(rows)), places
 
 
 def selection_of(
-    folder: Location, file: VertexFile | None, column: str, rows: np.ndarray, ids: pa.Array
+    folder: Location, file: VertexFile | None, role: Role, rows: np.ndarray, ids: pa.Array
 ) -> Selection:
     with writing(folder, "selected", 0) as writer:
-        return Selection(file, column, writer.add(rows), writer.add_record(Ids(ids)))
+        return Selection(file, role, writer.add(rows), writer.add_record(Ids(ids)))
 
 
 def slices(parts: Iterable[Selection], size: int = GROUP_ROWS) -> list[Selection]:

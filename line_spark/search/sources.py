@@ -92,6 +92,13 @@ class Sources:
             )
         return cls(version, id_type, files, summary.get("settings"))
 
+    def id_type_of(self, side: str | None) -> pa.DataType:
+        """That of one type's own ids, in which results can be joined back to the users' tables."""
+        kind = self.version.manifest.id_types.get(side or "")
+        if kind is None or kind == self.version.manifest.id_type:
+            return self.id_type
+        return wide_type(ARROW_IDS[kind]) if self.inferred else ARROW_IDS[kind]
+
     @property
     def files(self) -> list[VertexFile]:
         """The version's come first."""

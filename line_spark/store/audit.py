@@ -12,13 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from line_spark.fs import Location
+from line_spark.schema import SIDES
 from line_spark.store.catalog import Store
 from line_spark.store.lease import run_prefix
 
 # Files that hold no ids by their format, whose numbers could be taken for some.
 _WITHOUT_IDS = re.compile(
     r"(\.?LATEST|\.?_forgotten\.arrow|_runs/\.?run-[\w-]+\.json|_pruned/[^/]+"
-    r"|[^/]+/\.?(manifest\.json|space\.json|excluded\.arrow|features\.npz))(\.[0-9a-f]{32})?"
+    r"|[^/]+/\.?(manifest\.json|space\.json|excluded\.arrow|operators\.npy|features\.npz))"
+    r"(\.[0-9a-f]{32})?"
     r"|(.*/)?(\.DS_Store|\.[^/]*\.crc)"
 )
 _TABLE_FILE = re.compile(r"[^/]+/(embeddings|model)/part-\d+\.parquet")
@@ -64,16 +66,23 @@ def _holds_any(file: Location, is_ours: bool, sides_by_id: dict[str, set[str | N
         )
 
 
+def _are_apart(one: str | None, other: str | None) -> bool:
+    """Whether two vertices with one id are surely not the same: of two sides, or two named types."""
+    return None not in (one, other) and one != other and (one in SIDES) == (other in SIDES)
+
+
 def _table_holds_any(
     table: pq.ParquetFile, is_ours: bool, sides_by_id: dict[str, set[str | None]]
 ) -> bool:
-    """In our own tables, only `id` holds ids. In another's, any column of integers or text may."""
+    """In our own tables, only two columns hold ids. In another's, any column of integers or text may."""
     if is_ours:
-        rows = table.read(["id", "side"]).to_pydict()
-        sides = rows.get("side", [None] * len(rows["id"]))
+        rows = table.read(["id", "integer_id", "side", "type"]).to_pydict()
+        sides = rows.get("type") or rows.get("side") or [None] * len(rows["id"])
         return any(
-            (listed := sides_by_id.get(str(id_))) and (side is None or listed & {side, None})
-            for id_, side in zip(rows["id"], sides, strict=True)
+            not _are_apart(listed, side)
+            for column in (rows["id"], rows.get("integer_id", []))
+            for id_, side in zip(column, sides, strict=False)
+            for listed in (() if id_ is None else sides_by_id.get(str(id_), ()))
         )
     schema = table.schema_arrow
     names = [each.name for each in schema if not re.search("float|double", str(each.type))]

@@ -34,19 +34,30 @@ def of_ids(ids: pa.Table) -> pa.Table:
 
 def by_side(blocked: pa.Table, schema: Schema) -> pa.Table:
     """Distinct rows of `digest` and `side`, as its number in a graph of this schema."""
-
-    def on(side: str) -> pa.ChunkedArray:
-        return blocked["digest"].filter(pc.equal(blocked["side"], side))
-
-    everywhere = on(SIDES[0]).filter(pc.is_in(on(SIDES[0]), on(SIDES[1])))
     tables = []
     for side in schema.sides:
-        own = [on(name) for name in ([schema.types[side]] if schema.type_column else SIDES)]
-        chunks = [chunk for each in (everywhere, *own) for chunk in each.chunks]
-        digests = pc.unique(pa.chunked_array(chunks, pa.int64()))
+        covered = may_mean(blocked["side"], schema.type_column, schema.types[side])
+        digests = pc.unique(blocked["digest"].filter(covered))
         sides = pa.repeat(pa.scalar(side, pa.int32()), len(digests))
         tables.append(pa.table({"digest": digests, "side": sides}))
     return pa.concat_tables(tables)
+
+
+def may_mean(listed: pa.ChunkedArray, type_column: str | None, name: str) -> pa.ChunkedArray:
+    """Which of a list's sides may stand for one type of a graph.
+
+    A store may have had sides and later named types. Nothing tells which became which, so a side
+    then stands for every type, and a type for both sides.
+    """
+    is_side = pc.is_in(listed, pa.array(SIDES))
+    is_foreign = is_side if type_column == "type" else pc.invert(is_side)
+    return pc.or_(pc.or_(pc.equal(listed, name), is_foreign), not type_column).fill_null(True)
+
+
+def of_every_type(blocked: pa.Table) -> pa.ChunkedArray:
+    """The digests that were listed with no type."""
+    first, second = (blocked["digest"].filter(pc.equal(blocked["side"], side)) for side in SIDES)
+    return first.filter(pc.is_in(first, second))
 
 
 def union(*lists: pa.Table) -> pa.Table:
@@ -54,6 +65,7 @@ def union(*lists: pa.Table) -> pa.Table:
 
 
 def difference(blocked: pa.Table, allowed: pa.Table) -> pa.Table:
+    blocked = blocked.filter(pc.invert(pc.is_in(blocked["digest"], of_every_type(allowed))))
     return blocked.join(allowed, SCHEMA.names, join_type="left anti")
 
 

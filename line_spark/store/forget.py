@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,7 @@ class Forgotten:
 
 
 def forget(store: Store, ids: pa.Table, work_dir: str | None = None) -> Forgotten:
-    """`ids` has `id`, and `side`, which is null for either side."""
+    """`ids` has `id`, and `side`, which is null for every type."""
     with running(store, work_dir, maintenance=True) as run, run.lock():
         if any(other.alive and not other.record.maintenance for other in run.others()):
             raise LineError(
@@ -58,8 +59,13 @@ def readmit(store: Store, ids: pa.Table) -> int:
     """Let forgotten ids into later versions. Returns how many had been kept out."""
     with running(store, maintenance=True) as run, run.lock():
         file = blocklist.forgotten_file(store)
-        before = blocklist.read(file)
-        after = blocklist.difference(before, blocklist.of_ids(ids))
+        before, allowed = blocklist.read(file), blocklist.of_ids(ids)
+        after = blocklist.difference(before, allowed)
+        typed = allowed.filter(~pc.field("side").isin(SIDES))["digest"]
+        if pc.any(pc.is_in(typed, blocklist.of_every_type(after))).as_py():
+            raise InputError(
+                "Some of these ids were forgotten in every type. List them with no type."
+            )
         blocklist.write(file, after)
     return blocklist.count(blocklist.difference(before, after))
 
@@ -84,7 +90,7 @@ def _remove_rows(version: Version, ids: pa.Table) -> np.ndarray:
         try:
             with file.reader() as stream:
                 parquet = pq.ParquetFile(stream)
-                gone, held = _match(parquet.read(["id", "side"]), ids)
+                gone, held = _match(parquet.read(["id", "side", "type"]), ids)
                 kept = parquet.read().filter(~gone) if gone.any() else None
         except pa.ArrowInvalid:  # the audit reports it
             continue
@@ -99,12 +105,11 @@ def _match(rows: pa.Table, ids: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     # As text, since versions in different spaces may differ in their type of id.
     stored, listed = rows["id"].cast(pa.string()), ids["id"].cast(pa.string())
     gone, held = np.zeros(len(rows), bool), np.zeros(len(ids), bool)
-    for side in SIDES:
-        on_side, wanted = np.ones(len(rows), bool), np.ones(len(ids), bool)
-        if "side" in rows.column_names:
-            on_side = pc.equal(rows["side"], side).to_numpy()
-            wanted = pc.equal(ids["side"].fill_null(side), side).to_numpy()
-        hits = on_side & pc.is_in(stored, listed.filter(wanted)).to_numpy()
+    column = next((name for name in rows.column_names if name != "id"), None)
+    sides = rows[column] if column else pa.chunked_array([pa.repeat(SIDES[0], len(rows))])
+    for side in pc.unique(sides).to_pylist():
+        wanted = blocklist.may_mean(ids["side"].cast(pa.string()), column, side).to_numpy()
+        hits = pc.and_(pc.equal(sides, side), pc.is_in(stored, listed.filter(wanted))).to_numpy()
         gone |= hits
         held |= wanted & pc.is_in(listed, stored.filter(hits)).to_numpy()
     return gone, held
@@ -112,11 +117,11 @@ def _match(rows: pa.Table, ids: pa.Table) -> tuple[np.ndarray, np.ndarray]:
 
 def _amend_manifest(version: Version, ids: pa.Table) -> int:
     """Count the rows that are left, so that an interrupted `forget` is put right too."""
-    manifest, settings = version.manifest, dict(version.manifest.settings)
-    for name in SQL_SETTINGS:
-        sql = settings.get(name)
-        if sql and sql != "1" and not is_hashed(sql) and _names_any(sql, ids):
-            settings[name] = hashed_sql(sql)
+    manifest, settings = version.manifest, _without_ids(version.manifest.settings, ids)
+    if relations := settings.get("relations"):
+        settings["relations"] = [
+            each | {"options": _without_ids(each["options"], ids)} for each in relations
+        ]
     try:
         left = sum(len(version.read(EMBEDDINGS, part, ["id"])) for part in range(version.parts))
     except (LineError, pa.ArrowInvalid):  # the version has lost files, and cannot be counted
@@ -126,6 +131,15 @@ def _amend_manifest(version: Version, ids: pa.Table) -> int:
             forgotten=manifest.forgotten + manifest.stored_vertices - left, settings=settings
         )
     return manifest.stored_vertices - left
+
+
+def _without_ids(options: dict[str, Any], ids: pa.Table) -> dict[str, Any]:
+    """With only the hash of any SQL that names one of the ids."""
+    return options | {
+        name: hashed_sql(sql)
+        for name in SQL_SETTINGS
+        if (sql := options.get(name)) and sql != "1" and not is_hashed(sql) and _names_any(sql, ids)
+    }
 
 
 def _names_any(sql: str, ids: pa.Table) -> bool:

@@ -10,6 +10,8 @@ class RelationScore:
     popularity: float
     strength: float  # of its operator, from none to one
     unit: float  # the weight of its mean edge
+    # By other relation between the same types: what a pair that is in it adds to its score.
+    bonuses: dict[str, float] = field(default_factory=dict)
 
     def log_degrees(self, in_weights: np.ndarray) -> np.ndarray:
         """With half an edge more, so that a vertex with none can still be a target."""
