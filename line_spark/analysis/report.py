@@ -31,7 +31,7 @@ def render(embeddings: Embeddings, labels: Labels, side: str | None = None) -> s
             "at": at,
         }
         for row, vertex, degree, at in zip(
-            rows, vertices, degrees, places.round(4).tolist(), strict=True
+            rows.tolist(), vertices, degrees, places.round(4).tolist(), strict=True
         )
     ]
     manifest, drift = embeddings.version.manifest, None

@@ -11,6 +11,7 @@ import numpy as np
 
 from line_spark.array_files import StoredArray
 from line_spark.kernels.sparse import pair_keys
+from line_spark.postprocess.bonuses import measure_bonuses
 from line_spark.postprocess.held_out_ranks import PARTITIONS, POPULARITIES, Ranker, surely_best
 from line_spark.preprocess.graph import Graph
 from line_spark.records import add_up
@@ -51,10 +52,13 @@ def score_relations(
     units = [each.total_weight * each.scale / each.edges for each in summaries.values()]
     gains = tasks.map("choose each relation's score", count, _gains, *job, fitted, units)
     choices, relations = [*itertools.product(_STRENGTHS, POPULARITIES)], {}
-    for name, unit, own in zip(summaries, units, zip(*gains, strict=True), strict=True):
+    measured = zip(
+        units, measure_bonuses(tasks, graph, count), zip(*gains, strict=True), strict=True
+    )
+    for name, (unit, bonuses, own) in zip(summaries, measured, strict=True):
         strength, popularity = choices[surely_best(np.hstack(own))]
         chosen = score.relations.get(name, RelationScore(popularity, strength, unit))
-        relations[name] = replace(chosen, unit=unit)
+        relations[name] = replace(chosen, unit=unit, bonuses=bonuses)
     operators = [_operator(*each) for each in zip(fitted, relations.values(), strict=True)]
     return replace(score, relations=relations), np.array(operators)
 
