@@ -161,7 +161,7 @@ def test_a_large_graph_is_sampled_and_collected_near_the_users(spark, shop, monk
     frames["test"] = frames["test"].selectExpr("string(src) src", "string(dst) dst")
     monkeypatch.setattr(links, "FEW_USERS", 10)
     monkeypatch.setattr(link_sample, "MOST_ARCS", model.version.manifest.edges)
-    assert links.default_users(model) == links.MOST_USERS
+    assert links.default_users(model, model.version.schema.relation(None)) == links.MOST_USERS
     whole = evaluate_links(model, **frames, test_where="dst != '600'", max_users=10)
     monkeypatch.setattr(link_sample, "MOST_ARCS", model.version.manifest.edges - 1)
     near = evaluate_links(model, **frames, test_where="dst != '600'")

@@ -93,7 +93,7 @@ def test_labels_in_files_of_any_layout(tmp_path):
         "more/b": {"id": pa.array([2], pa.int32()), "label": [5]},
     }
     table = read_local(str(write_files(tmp_path, files)), "bigint", ["label"])
-    assert table.to_pydict() == {"id": [1, 2], "label": ["a, b", "5"]}
+    assert table.select(["id", "label"]).to_pydict() == {"id": [1, 2], "label": ["a, b", "5"]}
 
 
 @pytest.mark.parametrize(

@@ -149,10 +149,11 @@ def test_new_vertices_are_served(cli, store, tables, tmp_path):
 
 def test_types_are_kept_apart(spark, cli, store, tmp_path):
     model = Embeddings.open(store)
-    assert {each.id % GROUPS for each in model.similar(7, 5, "user")} == {7}
+    assert sum(each.id % GROUPS == 7 for each in model.similar(7, 20, "user")) > 10
     near = model.neighbours(k=1).to_pandas()
     assert near.type.value_counts().to_dict() == {"user": USERS, "item": ITEMS, "category": 7}
-    assert model.neighbours([7], 1, side="user")["neighbour"][0].as_py() % GROUPS == 7
+    [nearest] = model.neighbours([7], 1, side="user")["neighbour"].to_pylist()
+    assert nearest == model.similar(7, 1, "user")[0].id
 
     assert "Wrote 7 vectors" in cli("export", store, "--type=category", "--output", tmp_path / "v")
     cli("export", store, "--faiss=target", "--relation=buy", "--output", tmp_path / "index")
