@@ -149,11 +149,12 @@ def test_new_vertices_are_served(cli, store, tables, tmp_path):
 
 def test_types_are_kept_apart(spark, cli, store, tmp_path):
     model = Embeddings.open(store)
-    assert sum(each.id % GROUPS == 7 for each in model.similar(7, 20, "user")) > 10
+    users = model.vectors[model.rows(range(USERS), "user")]
+    nearest = np.argsort(-users @ users[7])[1:6].tolist()
+    assert [each.id for each in model.similar(7, 5, "user")] == nearest
     near = model.neighbours(k=1).to_pandas()
     assert near.type.value_counts().to_dict() == {"user": USERS, "item": ITEMS, "category": 7}
-    [nearest] = model.neighbours([7], 1, side="user")["neighbour"].to_pylist()
-    assert nearest == model.similar(7, 1, "user")[0].id
+    assert model.neighbours([7], 5, side="user")["neighbour"].to_pylist() == nearest
 
     assert "Wrote 7 vectors" in cli("export", store, "--type=category", "--output", tmp_path / "v")
     cli("export", store, "--faiss=target", "--relation=buy", "--output", tmp_path / "index")

@@ -44,7 +44,7 @@ def export(embeddings: Embeddings, path: Location, binary: bool, side: str | Non
 
 
 def is_export(file: Location) -> bool:
-    """Whether a file starts as `export` starts one: a header, and a vector of unit-length halves."""
+    """Whether a file starts as `export` starts one: a header, and a vector whose first part has unit length."""
     try:
         with file.reader() as raw, _by_suffix(file, raw, "rb") as stream:
             start = re.match(rb"\d+ (\d{1,4})\n\S+ (.*)", stream.read(2**16), re.DOTALL)
@@ -59,7 +59,8 @@ def is_export(file: Location) -> bool:
         vector = np.frombuffer(rest, "<f4", width).astype(float)
     else:
         return False
-    return bool(np.isclose(vector @ vector, [1, 2], atol=1e-3).any())
+    firsts = [vector[: width // parts] for parts in (1, 2, 3) if not width % parts]
+    return any(abs(first @ first - 1) < 1e-3 for first in firsts)
 
 
 def _by_suffix(file: Location, stream: pa.NativeFile, mode: str) -> AbstractContextManager[Any]:

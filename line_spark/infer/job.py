@@ -105,7 +105,9 @@ def _read_input(
 ) -> _Input:
     manifest = version.manifest
     kinds = VertexKinds(version.schema, manifest.id_type, manifest.id_types)
-    listed = exclusions.listed_ids(tasks.spark, settings, kinds.id_type, kinds.schema)
+    listed = exclusions.listed_ids(
+        tasks.spark, settings, kinds.schema, kinds.id_type, manifest.id_types
+    )
     excluded = blocklist.union(listed, exclusions.excluded_from(version, settings))
     blocked = exclusions.with_forgotten(Store.holding(version), excluded)
     given = _Input(None, None, kinds, settings)

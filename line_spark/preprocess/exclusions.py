@@ -8,7 +8,7 @@ from line_spark.errors import InputError
 from line_spark.inputs.relations import Edges
 from line_spark.inputs.sources import read_ids
 from line_spark.log import log
-from line_spark.preprocess.id_kinds import IdTypes, id_types
+from line_spark.preprocess.id_kinds import id_types
 from line_spark.schema import SIDES, Schema
 from line_spark.store import blocklist
 from line_spark.store.catalog import Store
@@ -34,17 +34,19 @@ def excluded_from_training(edges: Edges, settings: Settings, parent: Version | N
 
 
 def given_list(edges: Edges, settings: Settings) -> pa.Table:
-    spark = edges.tables[0].rows.sparkSession
-    return listed_ids(spark, settings, id_types(edges), edges.schema)
+    spark, kinds = edges.tables[0].rows.sparkSession, id_types(edges)
+    return listed_ids(spark, settings, edges.schema, kinds.common, kinds.by_type)
 
 
-def listed_ids(spark: SparkSession, settings: Settings, kinds: IdTypes, schema: Schema) -> pa.Table:
+def listed_ids(
+    spark: SparkSession, settings: Settings, schema: Schema, id_type: str, by_type: dict[str, str]
+) -> pa.Table:
     """Those of --exclude-ids."""
     if not settings.exclude_ids:
         return blocklist.SCHEMA.empty_table()
-    named = dict.fromkeys(schema.types[len(SIDES) :], "string") | kinds.by_type
+    named = dict.fromkeys(schema.types[len(SIDES) :], "string") | by_type
     return blocklist.of_ids(
-        read_ids(spark, settings.exclude_ids, kinds.common, settings.has_types, named)
+        read_ids(spark, settings.exclude_ids, id_type, settings.has_types, named)
     )
 
 
