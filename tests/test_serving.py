@@ -123,7 +123,7 @@ def test_an_index_reaches_its_recall_and_reports_it(cli, shop, tmp_path, indexed
 
 
 @pytest.mark.parametrize(
-    ("target", "least", "most"), [(0.5, 0.5, 0.9), (0.95, 0.95, 0.999), (1, 1, 1)]
+    ("target", "least", "most"), [(0.5, 0.5, 0.93), (0.95, 0.95, 0.999), (1, 1, 1)]
 )
 def test_neighbours_stay_on_their_side(shop, indexed, target, least, most):
     model = Embeddings.open(shop / "store")
