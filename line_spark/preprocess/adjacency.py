@@ -55,7 +55,8 @@ def build_lists(
     Each relation's weights are multiplied by its scale.
     """
     edges = int(sum(bucket.counts.sum() for bucket in buckets))
-    partitioning = _partitioning(index.count, edges, dim, find_hubs(tasks, buckets))
+    width = dim + len(schema.relations) - 1  # each relation adds a number to a vertex
+    partitioning = _partitioning(index.count, edges, width, find_hubs(tasks, buckets))
     stored = [bucket.pairs for bucket in buckets]
     entries = Shuffle(len(buckets), _send_bucket, stored, partitioning, schema, scales)
     built = tasks.map(
