@@ -1,5 +1,7 @@
 """Several kinds of vertex and edge: reading them, training on them, and refreshing."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,11 @@ import pytest
 from line_spark import Embeddings
 from line_spark.config import Settings
 from line_spark.errors import GateError, InputError
+from line_spark.log import log
+from line_spark.models import link_model
 from line_spark.preprocess.shares import shares_of
 from line_spark.schema import Relation, Schema
-from line_spark.train import average
+from line_spark.train import average, checkpoint
 from tests.helpers import fit, lower_thresholds, purity
 from tests.shop import GROUPS, ITEMS, USERS, relations_in, shop
 
@@ -36,7 +40,9 @@ def best_items(model, relation):
 
 def test_few_purchases_are_not_drowned_by_random_views(spark, tmp_path):
     relations = relations_in(tmp_path, shop())
-    model = fit(spark, None, tmp_path / "store", relations=relations, order="both", dim=32)
+    model = fit(
+        spark, None, tmp_path / "store", relations=relations, order="both", dim=32, samples="6M"
+    )
     assert min(group_purity(model, "user"), group_purity(model, "item")) > 0.9
     users, items = best_items(model, "buy")
     assert (users % GROUPS == items % GROUPS).mean() > 0.9
@@ -82,8 +88,16 @@ def test_what_is_bought_is_not_what_is_viewed(spark, cli, tmp_path):
     )
 
 
-def test_shards_and_a_refresh_that_adds_relations(spark, tmp_path, monkeypatch):
+def save_and_stop_in_links(save, run, model, last):
+    save(run, model, last)
+    if model == link_model(True).number:
+        raise KeyboardInterrupt
+
+
+def test_shards_a_resume_and_a_refresh_that_adds_relations(spark, tmp_path, monkeypatch, caplog):
     """On a large graph's paths. The new relations bring ids of text, and arcs within a type."""
+    monkeypatch.setattr(log, "propagate", True)
+    caplog.set_level("INFO", log.name)
     lower_thresholds(monkeypatch, partition_vertices=300, hub_pairs=150)
     monkeypatch.setattr(average, "_DRIVER_BYTES", 0)
     tables = shop(views=2)
@@ -92,10 +106,13 @@ def test_shards_and_a_refresh_that_adds_relations(spark, tmp_path, monkeypatch):
     )
     relations = relations_in(tmp_path, tables)
     relations[-1] |= {"src_type": "user", "dst_type": "user", "directed": True}
-    options = {"shards": 2, "rounds": 3, "threads": 1, "order": 1, "samples": "1M"}
-    cold, again = (
-        fit(spark, None, tmp_path / name, relations=relations[:2], **options) for name in "ab"
-    )
+    options = {"shards": 2, "rounds": 2, "threads": 1, "order": 1, "samples": "1M"}
+    cold = fit(spark, None, tmp_path / "a", relations=relations[:2], **options)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoint, "save", partial(save_and_stop_in_links, checkpoint.save))
+        fit(spark, None, tmp_path / "b", relations=relations[:2], **options)
+    again = fit(spark, None, tmp_path / "b", relations=relations[:2], **options)
+    assert "Resuming links after round 1 of 2" in caplog.text
     for name in ("vector", "query", "target"):
         np.testing.assert_array_equal(cold.column(name), again.column(name))
     warm = fit(spark, None, tmp_path / "a", relations=relations[::-1], **options)

@@ -42,7 +42,12 @@ class TrainingContext:
         softmax = SoftmaxSpec(
             links.temperature, self.blocks.partitioning.vertices, links.cold_samples
         )
-        return replace(spec, learning_rate=links.rate, negatives=LINK_NEGATIVES, softmax=softmax)
+        return replace(
+            spec,
+            learning_rate=links.rate_on(plan.shards),
+            negatives=LINK_NEGATIVES,
+            softmax=softmax,
+        )
 
     def shared_indptr(self, block: int) -> np.ndarray:
         """Where each shard's shared rows in a block start, once all are put one after another."""

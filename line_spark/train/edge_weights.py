@@ -27,6 +27,10 @@ class Objective:
     def ignores_direction(self) -> bool:
         return self.kind == ORDERS[1] and self.graph.directed
 
+    @property
+    def masks_neighbours(self) -> bool:
+        return self.settings.skip_neighbour_negatives and not self.kind.is_softmax
+
     def outgoing(self, segment: Adjacency) -> np.ndarray:
         return (
             (segment.outgoing + segment.incoming) / 2

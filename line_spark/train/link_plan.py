@@ -16,6 +16,10 @@ class LinkPlan:
     rate: float
     temperature: float
 
+    def rate_on(self, shards: int) -> float:
+        """Where shards agree, a merge takes the mean of their steps, so each must go further."""
+        return self.rate * min(2, shards**0.2)
+
 
 def choose_temperature(arcs: int) -> float:
     """A sharp softmax needs many edges to learn from; with few, it learns them by heart."""

@@ -13,7 +13,6 @@ import numpy as np
 from line_spark.array_files import StoredArray
 from line_spark.kernels.hashing import hash_buckets
 from line_spark.kernels.sparse import pair_keys
-from line_spark.models import ORDERS
 from line_spark.preprocess.graph import Adjacency, PartitionLists
 from line_spark.preprocess.neighbours import send_to_neighbours, with_neighbours_values
 from line_spark.spark.shuffle import Inbox, Message, Shuffle
@@ -80,10 +79,10 @@ def _send_homes(partition: int, sharding: Sharding) -> Iterator[Message]:
 def _goes_to_lower_end(objective: Objective) -> bool:
     """Whether an edge goes to the home of its end with fewer neighbours, and not its source's.
 
-    That halves the shared rows in first order. Second order is less accurate unless a source's arcs
+    With one table, that halves the shared rows. Second order is less accurate unless a source's arcs
     stay together, and a shard can mask only those neighbours that it holds.
     """
-    return objective.kind == ORDERS[1] and not objective.settings.skip_neighbour_negatives
+    return objective.kind.tables == 1 and not objective.masks_neighbours
 
 
 def _is_lower(
@@ -139,7 +138,7 @@ def _weigh(
             brought += 2 * segment.total(is_lower) / np.maximum(weights.arcs, 1)
         samples, arcs = samples * brought, arcs * brought
     is_large = np.maximum(samples, arcs) > _LARGEST_VERTEX / shards
-    if objective.settings.skip_neighbour_negatives:  # only what could not fit is spread
+    if objective.masks_neighbours:  # only what could not fit is spread
         is_large &= np.isin(span, graph.partitioning.hubs)
     loads = np.bincount(clusters[partition].read(), (samples + arcs) / 2 * ~is_large)
     return _Loads(np.flatnonzero(loads), loads[loads > 0], span[is_large])

@@ -193,7 +193,7 @@ def _build_shard(
     )
     with writing(folder, "shard", shard) as writer:
         neighbours = None
-        if objective.settings.skip_neighbour_negatives and not objective.kind.is_softmax:
+        if objective.masks_neighbours:
             sources, targets = pair_ends(np.sort(pair_keys(rows.sources, rows.targets)))
             neighbours = writer.add(indptr_of(sources, len(rows))), writer.add(targets)
         return Shard(
