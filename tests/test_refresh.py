@@ -202,7 +202,7 @@ def test_a_wholly_forgotten_parent_is_refused(spark, tmp_path):
         fit(spark, planted(20, 90, 2).map("w{}".format), store, dim=4, order="both")
 
 
-@pytest.mark.parametrize("number", [1, 2, 3])
+@pytest.mark.parametrize("number", [1, 2, 3, 4])
 def test_a_store_of_each_format_opens_and_refreshes(spark, tmp_path, number):
     store = shutil.copytree(ROOT / f"tests/stores/format-{number}", tmp_path / "store")
     old = Embeddings.open(store)

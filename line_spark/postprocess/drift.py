@@ -11,7 +11,6 @@ import numpy as np
 
 from line_spark.kernels.quantize import dequantize, quantize
 from line_spark.kernels.sparse import squares
-from line_spark.postprocess.links import LinkEmbedding
 from line_spark.preprocess.lookup import Lookup
 from line_spark.store.tables import EMBEDDINGS, MODEL
 
@@ -36,13 +35,7 @@ class ParentsAnchors:
     radii: dict[str, np.ndarray]
 
 
-def parents_anchors(parent: Lookup, links: LinkEmbedding | None) -> ParentsAnchors | None:
-    """None if the link vectors are new tonight, so that every row must be reloaded."""
-    if links:
-        before = parent.version.link_score(links.trained.model.kind)
-        if not before or [*before.relations] != [*links.score.relations]:
-            return None
-    names = list(_WEIGHTS) if links else ["vector"]
+def parents_anchors(parent: Lookup, names: list[str]) -> ParentsAnchors:
     anchors, radii, stored = {}, {}, parent.version.columns(MODEL)
     for name in names:
         if f"anchor_{name}" in stored:

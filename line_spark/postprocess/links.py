@@ -34,6 +34,11 @@ class LinkEmbedding:
     drift: float | None  # the median of 1 - cosine to the parent
     operators: np.ndarray | None  # with several relations
 
+    def continues(self, parent: Version) -> bool:
+        """Whether each number of `query` and `target` means what it does in the parent."""
+        before = parent.link_score(self.trained.model.kind)
+        return before is not None and [*before.relations] == [*self.score.relations]
+
     def columns(
         self, raw: dict[str, np.ndarray], degrees: np.ndarray, in_weights: np.ndarray | None
     ) -> dict[str, np.ndarray]:

@@ -100,7 +100,10 @@ def _write(
     if output.clusters:
         facts[CLUSTER] = output.clusters[partition].read()
     in_weights = graph.in_weights(partition) if graph.relations else None
-    before = parents_anchors(Lookup(parent, vertices), finished.links) if parent else None
+    before = None  # so that every row is reloaded, also where link vectors are made anew
+    if parent and (not finished.links or finished.links.continues(parent)):
+        names = ["vector", "query", "target"] if finished.links else ["vector"]
+        before = parents_anchors(Lookup(parent, vertices), names)
     with (
         appending(version.file(MODEL, partition), output.run) as add_to_model,
         appending(version.file(EMBEDDINGS, partition), output.run) as add_to_embeddings,
