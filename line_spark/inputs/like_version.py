@@ -26,6 +26,8 @@ def for_new_edges(
     They hold one `relation`, or those of [[relations]], or those of the version's --relation-col.
     """
     names, entries = [*_COLUMNS, *_WEIGHT], given.get("relations") or []
+    if given.get("features") and not (given.get("edges") or entries):  # there are no edges
+        return _inheriting(version, given, ["null_value"])
     if not (version.settings.relations or version.settings.relation_col):
         version.schema.relation(relation)
         return _inheriting(version, given, names)

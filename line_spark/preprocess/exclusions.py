@@ -46,7 +46,7 @@ def listed_ids(
         return blocklist.SCHEMA.empty_table()
     named = dict.fromkeys(schema.types[len(SIDES) :], "string") | by_type
     return blocklist.of_ids(
-        read_ids(spark, settings.exclude_ids, id_type, settings.has_types, named)
+        read_ids(spark, settings.exclude_ids, id_type, bool(schema.type_column), named)
     )
 
 
