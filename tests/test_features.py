@@ -94,6 +94,13 @@ def test_features_improve_vectors_and_give_them_to_vertices_without_edges(descri
     assert not any(b"word-" in content for content in files_in(str(version.folder)).values())
 
 
+def test_export_writes_the_features_part_whole(cli, described, store, tmp_path):
+    for _ in range(2):  # the second must recognise the first
+        cli("export", store, "--output", tmp_path / "vectors.txt")
+    written = np.loadtxt(tmp_path / "vectors.txt", skiprows=1)[:, 1:]
+    assert np.abs(written).max() > 1 and written == pytest.approx(described.vectors, abs=1e-6)
+
+
 def test_a_retry_knows_its_features_however_they_are_written(spark, store, tmp_path):
     shuffled = words(range(8, ALL)).sample(frac=1, random_state=0)
     shuffled.to_csv(tmp_path / "words.csv", index=False)

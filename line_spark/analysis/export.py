@@ -53,7 +53,7 @@ def is_export(file: Location) -> bool:
     if not start:
         return False
     width, rest = int(start[1]), start[2]
-    if text := re.match(rb"(-?[01]\.\d{6} ){%d}\n" % width, rest):
+    if text := re.match(rb"(-?[0-3]\.\d{6} ){%d}\n" % width, rest):
         vector = np.array(text[0].split(), float)
     elif rest[4 * width : 4 * width + 1] == b"\n":
         vector = np.frombuffer(rest, "<f4", width).astype(float)
@@ -71,16 +71,16 @@ def _by_suffix(file: Location, stream: pa.NativeFile, mode: str) -> AbstractCont
 
 
 def _as_text(rows: np.ndarray) -> list[bytes]:
-    """Each value of -1 to 1 as `%f ` prints it, from tables of its digits: printf is far slower."""
+    """Each value of -3 to 3 as `%f ` prints it, from tables of its digits: printf is far slower."""
     millionths = np.rint(np.abs(rows) * np.float64(1e6)).astype(np.int32)
     high, low = np.divmod(millionths, 1000)
     cells = np.empty(rows.shape, [("high", "S6"), ("low", "S4")])
-    cells["high"] = _HIGH[high + 1001 * np.signbit(rows)]
+    cells["high"] = _HIGH[high + 3001 * np.signbit(rows)]
     cells["low"] = _LOW[low]
     return [row.tobytes().replace(b"\0", b"") for row in cells]
 
 
 _HIGH = np.array(
-    [f"{sign}{number / 1000:.3f}" for sign in ("", "-") for number in range(1001)], "S6"
+    [f"{sign}{number / 1000:.3f}" for sign in ("", "-") for number in range(3001)], "S6"
 )
 _LOW = np.array([f"{number:03d} " for number in range(1000)], "S4")

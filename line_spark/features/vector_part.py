@@ -138,7 +138,7 @@ def smooth_features(
 def _length(cosines: np.ndarray, orders: int) -> float:
     """Features that neighbours share are worth more than the edges alone, and noise must not be.
 
-    Where no edge has features at both ends, there is no telling, and they count as one order does.
+    Where too few edges can tell, they count as one order does.
     """
     if len(cosines) < _FEWEST_EDGES:
         return 1.0
@@ -157,7 +157,9 @@ def _project(partition: int, folder: Location, graph: Graph, encoded: Encoded) -
     rows, cosines = encoded.transform.centred(rows, vertices.sides), np.zeros(0)
     if partition < _MEASURED_PARTITIONS:
         inner, has_row = InnerEdges.of(graph.lists(partition), vertices), squares(rows) > 0
-        sources, targets = inner.sample(has_row[inner.sources] & has_row[inner.targets])
+        # Two types may well be described in different words, so only one type's edges can tell.
+        is_within = vertices.sides[inner.sources] == vertices.sides[inner.targets]
+        sources, targets = inner.sample(is_within & has_row[inner.sources] & has_row[inner.targets])
         cosines = np.einsum("ij,ij->i", rows[sources], rows[targets])
     return _Projected(store_array(folder, "projected", partition, quantize(rows)), cosines)
 
