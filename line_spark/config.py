@@ -1,25 +1,30 @@
 """The settings of a training run. Flags, TOML keys, ML params and their docs all come from here."""
 
-import difflib
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from line_spark.errors import InputError
-from line_spark.models import ORDERS, ModelKind, link_model
+from line_spark.model_traits import ModelTraits
 from line_spark.parsers import (
     BYTE_UNITS,
     Parser,
     duration,
     instant,
     one_of,
+    parse_all,
     real,
     switch,
     text,
     whole,
 )
-from line_spark.schema import EDGES, MOST_RELATIONS, SIDES
+from line_spark.relation_options import (
+    RelationOptions,
+    check_relations,
+    overridden,
+    parse_relations,
+)
+from line_spark.schema import EDGES
 
 
 def _option(group: str) -> Callable[[Any, Parser, str], Any]:
@@ -34,121 +39,10 @@ _input, _features, _graph, _model, _cluster, _store, _gate = map(
 )
 
 
-@dataclass(frozen=True)
-class RelationOptions:
-    """An entry of [[relations]]."""
-
-    name: str
-    src_type: str | None = None
-    dst_type: str | None = None
-    directed: bool | None = None  # None for that of the run
-    share: float | None = None
-    options: dict[str, Any] = field(default_factory=dict)  # input options; None unsets the run's
-
-
-_RELATION_KEYS: dict[str, Parser] = {
-    "name": text,
-    "src_type": text,
-    "dst_type": text,
-    "directed": switch,
-    "share": real(1e-6, 1e6),
-}
-_WHOLE_GRAPH = ("relations", "relation_col", "exclude_ids", "max_null_share", "min_degree")
-
-
 def _relations(entries: Any) -> list[RelationOptions]:
-    is_list = isinstance(entries, list | tuple) and len(entries) <= MOST_RELATIONS
-    if not (is_list and all(isinstance(each, Mapping) and each.get("name") for each in entries)):
-        raise ValueError(f"a list of up to {MOST_RELATIONS} tables, each with a name")
-    relations = [*map(_relation, entries)]
-    for name, count in Counter(each.name for each in relations).items():
-        if count > 1:
-            raise InputError(f"Two entries of [[relations]] have the name '{name}'.")
-    return relations
-
-
-def _relation(entry: Mapping[str, Any]) -> RelationOptions:
-    inputs = {name: Settings.parser(name) for name in Settings().group("Input")}
-    known = _RELATION_KEYS | {name: inputs[name] for name in inputs.keys() - set(_WHOLE_GRAPH)}
-    try:
-        parsed = _parsed(
-            {key: None if value == "" else value for key, value in entry.items()}, known, str
-        )
-    except InputError as error:
-        raise InputError(f"In the relation '{entry['name']}': {error}") from None
-    own = {name: parsed.pop(name) for name in _RELATION_KEYS if name in parsed}
-    return RelationOptions(**own, options=parsed)
-
-
-def _parsed(
-    values: Mapping[str, Any], known: Mapping[str, Parser], shown: Callable[[str], str]
-) -> dict[str, Any]:
-    """Keys may have hyphens or underscores."""
-    parsed = {}
-    for key, value in values.items():
-        name = key.replace("-", "_")
-        if name not in known:
-            nearest = difflib.get_close_matches(name, known, 1, 0)[0]
-            raise InputError(f"Unknown setting '{key}'. Did you mean '{nearest}'?")
-        try:
-            parsed[name] = None if value is None else known[name](value)
-        except ValueError as error:
-            raise InputError(f"{shown(name)} must be {error}, not {value!r}.") from None
-    return parsed
-
-
-def overridden(options: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's options, with a relation's own on top."""
-    unset = ["weight_col", "weight_expr"] if own.keys() & {"weight_col", "weight_expr"} else []
-    unset += ["window", "half_life"] if "time_col" in own and not own["time_col"] else []
-    return {**options, **dict.fromkeys(unset), **own}
-
-
-class ModelTraits:
-    """What follows from a model's settings, whether a run's or a stored version's."""
-
-    order: str
-    directed: bool
-    bipartite: bool
-    link_vectors: bool
-    smooth: str
-    weight_decay: float | None
-    relation_col: str | None
-    relations: Sequence[RelationOptions]
-
-    @property
-    def orders(self) -> tuple[int, ...]:
-        return (1, 2) if self.order == "both" else (int(self.order),)
-
-    @property
-    def models(self) -> list[ModelKind]:
-        links = [link_model(self.multipartite)] if self.links else []
-        return [*(ORDERS[order] for order in self.orders), *links]
-
-    @property
-    def has_types(self) -> bool:
-        return self.bipartite or any(each.src_type for each in self.relations)
-
-    @property
-    def multipartite(self) -> bool:
-        """Whether no edge joins two vertices of one type."""
-        within = (each.src_type and each.src_type == each.dst_type for each in self.relations)
-        return self.has_types and not any(within)
-
-    @property
-    def links(self) -> bool:
-        return bool(self.link_vectors or self.bipartite or self.relations or self.relation_col)
-
-    @property
-    def uses_raw_rows(self) -> bool:
-        """Whether something is published as it was trained, with no smoothing to mend it."""
-        return self.links or self.smooth == "off"
-
-    @property
-    def decay(self) -> float:
-        if self.weight_decay is not None:
-            return self.weight_decay
-        return 0.02 if self.smooth != "off" else 0.0
+    return parse_relations(
+        entries, {name: Settings.parser(name) for name in Settings().group("Input")}
+    )
 
 
 @dataclass(frozen=True)
@@ -347,11 +241,11 @@ class Settings(ModelTraits):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Settings":
         """Checked settings."""
-        parsed = _parsed(values, {each.name: cls.parser(each.name) for each in fields(cls)}, flag)
+        parsed = parse_all(values, {each.name: cls.parser(each.name) for each in fields(cls)}, flag)
         settings = cls(**{name: value for name, value in parsed.items() if value is not None})
         for table in settings.tables:
             table._check_table()
-        settings._check_relations()
+        check_relations(settings.relations, settings.bipartite, settings.relation_col)
         return settings
 
     def _check_table(self) -> None:
@@ -360,21 +254,6 @@ class Settings(ModelTraits):
         for name in ("window", "half_life", "max_lag"):
             if getattr(self, name) and not self.time_col:
                 raise InputError(f"{flag(name)} needs --time-col, the column of each row's time.")
-
-    def _check_relations(self) -> None:
-        is_typed = any(each.src_type or each.dst_type for each in self.relations)
-        if is_typed and self.bipartite:
-            raise InputError("Give --bipartite or the relations' src_type and dst_type, not both.")
-        for each in self.relations:
-            if is_typed and not (each.src_type and each.dst_type):
-                problem = "needs both src_type and dst_type, since the graph has types"
-            elif {each.src_type, each.dst_type} & set(SIDES):
-                problem = "cannot call a type 'src' or 'dst', which are the sides of --bipartite"
-            elif self.relation_col and each.options:
-                problem = f"is a value of --relation-col, so it takes no {min(each.options)}"
-            else:
-                continue
-            raise InputError(f"The relation '{each.name}' {problem}.")
 
     @property
     def tables(self) -> list["Settings"]:

@@ -1,10 +1,13 @@
 """Checking one setting's value. A parser raises a ValueError that says what it takes."""
 
+import difflib
 import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any
+
+from line_spark.errors import InputError
 
 Parser = Callable[[Any], Any]
 MOST_AHEAD = timedelta(days=2)  # of --as-of: enough for tomorrow's date in any time zone
@@ -104,3 +107,20 @@ def duration(value: Any) -> str:
 
 def now() -> str:
     return instant(datetime.now(timezone.utc))
+
+
+def parse_all(
+    values: Mapping[str, Any], known: Mapping[str, Parser], shown: Callable[[str], str]
+) -> dict[str, Any]:
+    """Keys may have hyphens or underscores."""
+    parsed = {}
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, 1, 0)[0]
+            raise InputError(f"Unknown setting '{key}'. Did you mean '{nearest}'?")
+        try:
+            parsed[name] = None if value is None else known[name](value)
+        except ValueError as error:
+            raise InputError(f"{shown(name)} must be {error}, not {value!r}.") from None
+    return parsed

@@ -4,8 +4,10 @@ from tests.helpers import ROOT
 
 # As in docs/architecture.md, from the bottom up.
 LAYERS = [
-    "errors log thresholds records models parsers",
-    "schema",
+    "errors log thresholds records models",
+    "schema parsers",
+    "relation_options",
+    "model_traits",
     "config fs",
     "array_files kernels",
     "spark store",

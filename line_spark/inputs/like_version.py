@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from line_spark.config import RelationOptions, Settings, flag, overridden
+from line_spark.config import Settings, flag
 from line_spark.errors import InputError
 from line_spark.inputs.lakes import TABLE
+from line_spark.relation_options import RelationOptions, overridden
 from line_spark.schema import Relation
 from line_spark.store.manifest import is_hashed
 from line_spark.store.version import Version

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from line_spark.config import RelationOptions, Settings
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, reading, require
 from line_spark.inputs.sources import absolute_address, edge_table
 from line_spark.inputs.times import selected
+from line_spark.relation_options import RelationOptions
 from line_spark.schema import EDGES, MOST_RELATIONS, MOST_TYPES, SIDES, Relation, Schema
 from line_spark.store.manifest import Snapshot
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from line_spark.config import ModelTraits, RelationOptions
+from line_spark.model_traits import ModelTraits
 from line_spark.parsers import MOST_AHEAD
+from line_spark.relation_options import RelationOptions
 from line_spark.schema import EDGES, Schema
 from line_spark.store.figures import GateReport
 from line_spark.store.link_score import LinkScore
