@@ -9,7 +9,7 @@ from line_spark.features.join import Features
 from line_spark.features.regression import predict
 from line_spark.features.rows import FeatureRows
 from line_spark.kernels.quantize import as_halves
-from line_spark.postprocess.drift import measure_drift, parents_anchors
+from line_spark.postprocess.drift import anchors_to_continue, measure_drift
 from line_spark.postprocess.links import LinkEmbedding
 from line_spark.postprocess.write import Output, as_arrow, id_columns
 from line_spark.preprocess.graph import Graph
@@ -49,7 +49,7 @@ def _write(
 ) -> list[int]:
     rows, version, parent = stored[number].read(), output.draft.version, output.draft.parent
     model, part = FeatureModel.of(version), graph.partitions + number
-    before = parents_anchors(Lookup(parent, rows, edgeless=True), links) if parent else None
+    before = anchors_to_continue(Lookup(parent, rows, edgeless=True), links) if parent else None
     schemas = {}
     for table in (MODEL, EMBEDDINGS):
         with version.file(table, 0).reader() as stream:

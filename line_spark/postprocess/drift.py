@@ -11,6 +11,7 @@ import numpy as np
 
 from line_spark.kernels.quantize import dequantize, quantize
 from line_spark.kernels.sparse import squares
+from line_spark.postprocess.links import LinkEmbedding
 from line_spark.preprocess.lookup import Lookup
 from line_spark.store.tables import EMBEDDINGS, MODEL
 
@@ -33,6 +34,13 @@ class ParentsAnchors:
     known: np.ndarray
     anchors: dict[str, np.ndarray]
     radii: dict[str, np.ndarray]
+
+
+def anchors_to_continue(parent: Lookup, links: LinkEmbedding | None) -> ParentsAnchors | None:
+    """None if the link vectors are made anew tonight, so that every row must be reloaded."""
+    if links and not links.continues(parent.version):
+        return None
+    return parents_anchors(parent, list(_WEIGHTS) if links else ["vector"])
 
 
 def parents_anchors(parent: Lookup, names: list[str]) -> ParentsAnchors:

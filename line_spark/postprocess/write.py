@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from line_spark.array_files import StoredArray
 from line_spark.config import Settings
-from line_spark.postprocess.drift import measure_drift, parents_anchors
+from line_spark.postprocess.drift import anchors_to_continue, measure_drift
 from line_spark.postprocess.embedding import OrderEmbedding, PartitionEmbedding, RawRows
 from line_spark.postprocess.links import LinkEmbedding
 from line_spark.preprocess.graph import Graph
@@ -100,10 +100,7 @@ def _write(
     if output.clusters:
         facts[CLUSTER] = output.clusters[partition].read()
     in_weights = graph.in_weights(partition) if graph.relations else None
-    before = None  # so that every row is reloaded, also where link vectors are made anew
-    if parent and (not finished.links or finished.links.continues(parent)):
-        names = ["vector", "query", "target"] if finished.links else ["vector"]
-        before = parents_anchors(Lookup(parent, vertices), names)
+    before = anchors_to_continue(Lookup(parent, vertices), finished.links) if parent else None
     with (
         appending(version.file(MODEL, partition), output.run) as add_to_model,
         appending(version.file(EMBEDDINGS, partition), output.run) as add_to_embeddings,
