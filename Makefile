@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export SPARK_LOCAL_IP ?= 127.0.0.1
+# A small Spark job keeps about one core busy.
+PYTEST := pytest -q -n 2 --dist loadfile
 
 .PHONY: demo test lint test-cluster test-lake bench docs java
 
@@ -12,16 +14,16 @@ demo: java $(VENV)/.core
 	@for id in chess-0 jazz-7 baking-42; do echo; echo "Nearest to $$id:"; line-spark similar out/demo/store $$id -k 5 || exit; done
 
 test: java $(VENV)/.dev
-	pytest -q
+	$(PYTEST)
 
 lint: $(VENV)/.dev
 	ruff check . && ruff format --check . && mypy
 
 test-cluster: java $(VENV)/.dev .tools/conda/.done
-	pytest -q -o addopts= tests/cluster
+	$(PYTEST) --dist load -o addopts= tests/cluster
 
 test-lake: java $(VENV)/.dev .tools/conda/.done .tools/jars/.done .tools/spark-4.1/.done
-	pytest -q -o addopts= tests/lake
+	$(PYTEST) -o addopts= tests/lake
 
 # make bench ARGS="--graph DIR --cpp path/to/line"; see docs/performance.md.
 bench: java $(VENV)/.bench .tools/grape/.done

@@ -22,6 +22,7 @@ def spark(tmp_path_factory):
     session = (
         SparkSession.builder.master("local[2,2]")
         .config("spark.ui.enabled", "false")
+        .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")  # jobs here are short
         .config("spark.sql.shuffle.partitions", "2")
         .config("spark.sql.warehouse.dir", str(home / "warehouse"))
         .config("spark.executorEnv.PYTHONPATH", str(ROOT))

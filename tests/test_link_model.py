@@ -118,7 +118,11 @@ def test_the_default_score_gives_way_only_to_evidence():
     assert surely_best(np.array([0 * noise, noise + 0.01, noise + 0.1])) == 2
     assert surely_best(np.array([0 * noise, noise + 0.01])) == 0
     assert surely_best(np.array([np.zeros(19), np.ones(19)])) == 0
-    assert choose_temperature(10**4) > choose_temperature(10**6) > choose_temperature(10**9)
+
+
+def test_the_temperature_falls_with_edges_and_with_vertices():
+    sizes = [(10, 20), (1000, 10**5), (50_000, 10**5), (50_000, 10**7), (10**9, 10**9)]
+    assert [choose_temperature(*each) for each in sizes] == [0.3, 0.163, 0.139, 0.095, 0.095]
 
 
 def in_own_group(model, queries, groups):

@@ -104,7 +104,13 @@ def test_users_and_items_with_clashing_ids_and_a_hub(spark, tmp_path):
     table["dst"] = np.where(table.index % 5, table.dst + 1, 0)  # item i is of the group before i's
     held, table = table[:600].query("dst > 0"), table[600:]
     result = fit(
-        spark, table.astype({"src": str}), tmp_path, bipartite=True, order="both", samples="2M"
+        spark,
+        table.astype({"src": str}),
+        tmp_path,
+        bipartite=True,
+        order="both",
+        samples="2M",
+        dim=64,
     )
     users, items, numbers = result.sides == 0, result.sides == 1, result.ids.astype(int)
     assert (users.sum(), items.sum()) == (600, table.dst.nunique())

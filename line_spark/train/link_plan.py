@@ -1,8 +1,7 @@
 """Choosing the link model's samples, rate and temperature. docs/method.md gives the reasons."""
 
+import math
 from dataclasses import dataclass
-
-import numpy as np
 
 LINK_NEGATIVES = 128
 COLD_RATE = 3.0  # over the root of a row's steps
@@ -21,6 +20,7 @@ class LinkPlan:
         return self.rate * min(2, shards**0.2)
 
 
-def choose_temperature(arcs: int) -> float:
-    """A sharp softmax needs many edges to learn from; with few, it learns them by heart."""
-    return round(float(np.clip(0.095 * (1.5e6 / arcs) ** 0.2, 0.095, 0.14)), 3)
+def choose_temperature(vertices: int, arcs: int) -> float:
+    """A sharp softmax learns few edges by heart, but a soft one cannot tell many vertices apart."""
+    softest = min(0.3, 1.5 / math.log(vertices))
+    return round(max(0.095, min(0.095 * (1.5e6 / arcs) ** 0.2, softest)), 3)

@@ -97,7 +97,7 @@ def plan_links(
         rate = COLD_RATE * effort.learning_rate / settings.learning_rate
         return LinkPlan(samples, cold, rate, before.temperature)
     samples = math.ceil((settings.samples or cold) * SHARE_OF_SAMPLES)
-    temperature = choose_temperature(arcs)
+    temperature = choose_temperature(vertices, arcs)
     return LinkPlan(samples, samples, COLD_RATE, temperature)
 
 
