@@ -182,6 +182,10 @@ def test_arrays_describe_the_one_side_that_has_their_ids(spark, tmp_path):
     assert {*zip(cold.side, cold.made_from, strict=True)} == {("dst", "features")}
     users = users.set_axis(users.index - 1000)
     assert (nearest_groups(cold, users, "target", "query") == cold.index % GROUPS).mean() > 0.85
+    items = rows[rows.side == "dst"]
+    best = np.argsort(-np.stack(users["query"]) @ np.stack(items.target).T)[:, :10]
+    is_cold = (items.made_from == "features").to_numpy()
+    assert is_cold[best].mean() < is_cold.mean(), "they do not crowd out the trained items"
     model = FeatureModel.of(Embeddings.open(tmp_path / "store").version)
     assert model.regressions.sides.tolist() == [1]
 

@@ -38,8 +38,9 @@ def predict(rows: FeatureRows, model: FeatureModel, link_columns: tuple[str, ...
     for place, own in group_by(places):
         weights = fitted.weights[place].astype(np.float32)
         outputs[own] = matrix[own] @ weights + fitted.intercepts[place]
-    parts = [*map(with_length_one, np.hsplit(outputs, outputs.shape[1] // dim))]
+    parts = np.hsplit(outputs, outputs.shape[1] // dim)
     published = len(parts) - len(link_columns)
+    parts[:published] = map(with_length_one, parts[:published])
     parts[published - 1] *= np.float32(model.length)
     links = dict(zip(link_columns, parts[published:], strict=True))
     return Predicted(np.hstack(parts[:published]), links, fitted.degrees[places])

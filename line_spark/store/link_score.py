@@ -48,7 +48,11 @@ class LinkScore:
         `in_weights` is (vertices, relations). An error of one size moves a score alike in any place
         of a target, as an index assumes.
         """
-        queries, targets = self.directions(vectors, contexts)
+        # A row that features predict is a mean of directions, and shorter the less they agree. At
+        # full length it would outrank every vertex that it is the mean of.
+        longer = np.maximum(*(np.linalg.norm(each, axis=1) for each in (vectors, contexts)))
+        lengths = np.minimum(longer, 1)[:, None]
+        queries, targets = (each * lengths for each in self.directions(vectors, contexts))
         terms = [self.popularity * np.log(degrees)]
         for number, each in enumerate(self.relations.values()):
             assert in_weights is not None
