@@ -20,7 +20,7 @@ lint: $(VENV)/.dev
 	ruff check . && ruff format --check . && mypy
 
 test-cluster: java $(VENV)/.dev .tools/conda/.done
-	$(PYTEST) --dist load -o addopts= tests/cluster
+	pytest -q -n 2 -o addopts= tests/cluster
 
 test-lake: java $(VENV)/.dev .tools/conda/.done .tools/jars/.done .tools/spark-4.1/.done
 	$(PYTEST) -o addopts= tests/lake

@@ -75,6 +75,7 @@ def s3_server(weed: str) -> Iterator[S3Server]:
     services = ("master", "volume", "filer", "s3")
     ports = {f"{name}.port{kind}": free_port() for name in services for kind in ("", ".grpc")}
     ports["metricsPort"] = free_port()
+    ports["s3.port.iceberg"] = 0  # off, or two servers would clash on its default port
     options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-volume.max=100"]
     options += [
         "-master.volumeSizeLimitMB=1024",

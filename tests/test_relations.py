@@ -41,7 +41,7 @@ def best_items(model, relation):
 def test_few_purchases_are_not_drowned_by_random_views(spark, tmp_path):
     relations = relations_in(tmp_path, shop())
     model = fit(
-        spark, None, tmp_path / "store", relations=relations, order="both", dim=32, samples="6M"
+        spark, None, tmp_path / "store", relations=relations, order="both", dim=64, samples="6M"
     )
     assert min(group_purity(model, "user"), group_purity(model, "item")) > 0.9
     users, items = best_items(model, "buy")
@@ -67,7 +67,7 @@ def test_what_is_bought_is_not_what_is_viewed(spark, cli, tmp_path):
     )
     rows = pd.DataFrame({"src": users, "dst": items, "kind": np.where(buys, "buy", "it's seen")})
     typed = [{"name": name, "src_type": "user", "dst_type": "item"} for name in set(rows.kind)]
-    model = fit(spark, rows, tmp_path / "store", relation_col="kind", relations=typed, dim=48)
+    model = fit(spark, rows, tmp_path / "store", relation_col="kind", relations=typed, dim=64)
     users, items = best_items(model, "buy")
     assert (users % 10 == items % 10).mean() > 0.9
     users, items = best_items(model, "it's seen")
@@ -82,7 +82,7 @@ def test_what_is_bought_is_not_what_is_viewed(spark, cli, tmp_path):
         queries = np.stack(new["query"]) @ model.version.query_operator("buy")
         best = ids[(queries @ model.column("target", rows=targets).T).argmax(axis=1)]
         assert (best % 10 == new.id % 10).all()
-    assert model.infer([3, 13, 23], relation="buy").shape == (48,)
+    assert model.infer([3, 13, 23], relation="buy").shape == (64,)
     assert "There is no relation 'sell'" in cli(
         "infer", *paths, "--relation=sell", "--output", tmp_path / "other", expect=2
     )

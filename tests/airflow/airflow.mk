@@ -1,7 +1,7 @@
 .PHONY: test-airflow
 
 test-airflow: java $(VENV)/.dev .tools/conda/.done .tools/jars/.done .tools/airflow-3/.done .tools/airflow-2/.done
-	$(PYTEST) -o addopts= tests/airflow
+	pytest -q -o addopts= tests/airflow
 
 # Airflow's Spark provider brings its own pyspark, so each Airflow lives apart. These are the newest
 # releases, and the oldest that the operator allows.
