@@ -4,7 +4,6 @@ import argparse
 from typing import Any
 
 from line_spark.analysis.embeddings import Embeddings
-from line_spark.analysis.extras import require_analysis
 from line_spark.cli.options import (
     Once,
     add_command,
@@ -96,13 +95,12 @@ def export_command(arguments: argparse.Namespace) -> dict[str, Any] | None:
 
 def report_command(arguments: argparse.Namespace) -> None:
     """Write one HTML page about a version: a map of its vertices, and how training went."""
-    require_analysis()
-    from line_spark.analysis.labels import read_labels
-    from line_spark.analysis.report import is_report, render
+    from line_spark.analysis.report import report
+    from line_spark.analysis.report.document import require_report_writable
 
     embeddings, output = _open(arguments), Location.of(arguments.output)
     inputs = [arguments.labels, *inputs_of(embeddings.version)]
-    require_file_writable(output, is_report, inputs, arguments.overwrite)
-    labels = read_labels(embeddings, arguments.labels, arguments.side) if arguments.labels else {}
-    output.write_text(render(embeddings, labels, arguments.side))
+    require_report_writable(output, inputs, arguments.overwrite)
+    page = report(embeddings, labels=arguments.labels, side=arguments.side)
+    page.save(arguments.output, arguments.overwrite)
     print(f"Wrote {output}")

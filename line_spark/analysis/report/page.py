@@ -1,16 +1,37 @@
 """One self-contained HTML page about a version."""
 
 import json
+import os
 from dataclasses import asdict
 from importlib import resources
+from typing import Any
 
 import numpy as np
 
 from line_spark.analysis.embeddings import Embeddings
-from line_spark.analysis.labels import Labels
-from line_spark.fs import Location
+from line_spark.analysis.extras import require_analysis
+from line_spark.analysis.labels import Labels, read_labels
+from line_spark.analysis.report.document import Report
+from line_spark.analysis.scores import LinkEvaluation
+from line_spark.inputs.like_version import inputs_of
 
 MOST_POINTS = 3_000
+
+
+def report(
+    model: Embeddings,
+    *,
+    labels: Any = None,
+    links: LinkEvaluation | None = None,
+    side: str | None = None,
+) -> Report:
+    """Whether a version is any good: the gate's figures, its scores, and a map of its vertices."""
+    require_analysis()
+    version = model.version
+    known = {} if labels is None else read_labels(model, labels, side)
+    path = os.fspath(labels) if isinstance(labels, str | os.PathLike) else None
+    inputs = (path, *inputs_of(version))
+    return Report(render(model, known, side), version.name, version.manifest.status, inputs)
 
 
 def render(embeddings: Embeddings, labels: Labels, side: str | None = None) -> str:
@@ -50,12 +71,6 @@ def render(embeddings: Embeddings, labels: Labels, side: str | None = None) -> s
         .read_text("utf-8")
         .replace("__DATA__", data)
     )
-
-
-def is_report(file: Location) -> bool:
-    with file.reader() as stream:
-        start = stream.read(1000)
-    return start.startswith(b"<!doctype html>") and b"<title>LINE embeddings</title>" in start
 
 
 def _flatten(vectors: np.ndarray) -> np.ndarray:
