@@ -4,12 +4,12 @@ from tests.helpers import ROOT
 
 # As in docs/architecture.md, from the bottom up.
 LAYERS = [
-    "errors log thresholds records models",
+    "errors log printing thresholds records models",
     "schema parsers",
     "relation_options",
     "model_traits",
     "config fs",
-    "array_files kernels",
+    "array_files kernels python_calls",
     "spark store",
     "inputs",
     "preprocess",

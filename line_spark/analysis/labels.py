@@ -20,7 +20,9 @@ from line_spark.analysis.extras import require_analysis
 from line_spark.analysis.scores import LabelEvaluation, ShareScores
 from line_spark.errors import InputError
 from line_spark.inputs.ids import with_sides
+from line_spark.inputs.in_memory import is_path, label_rows
 from line_spark.inputs.local import read_local, select_columns
+from line_spark.python_calls import python_call
 from line_spark.schema import SIDES
 from line_spark.search.questions import one_type
 
@@ -29,12 +31,13 @@ MOST_LABELLED = 8_000
 SHARES = (0.1, 0.5, 0.9)
 
 
-def read_labels(embeddings: Embeddings, path: str, side: str | None = None) -> Labels:
-    """From Parquet or delimited text with `id` and `label`: one row a label."""
-    table = _label_table(embeddings, path, side)
+def read_labels(embeddings: Embeddings, labels: Any, side: str | None = None) -> Labels:
+    """From anything that `evaluate_labels` takes."""
+    table = _label_table(embeddings, labels, side)
     return _by_row(_rows(embeddings, table), table["label"])
 
 
+@python_call
 def evaluate_labels(
     model: Embeddings,
     labels: str | os.PathLike[str] | Any,
@@ -46,7 +49,7 @@ def evaluate_labels(
 ) -> LabelEvaluation:
     """Fit a classifier on each share of the labelled vertices, and score it on the others.
 
-    labels: a path, or a pandas or Arrow table, with `id` and `label`.
+    labels: a path or a table with `id` and `label`, a dict or a Series by id, or an array by number.
     against: another version. Both are then scored on the vertices that both have.
     side: the side or type that the labels are of, unless a column of that name says.
     max_labelled: of more vertices than this, a sample is used.
@@ -94,13 +97,13 @@ def evaluate_labels(
 
 def _label_table(embeddings: Embeddings, labels: Any, side: str | None) -> pa.Table:
     """`id`, `side` and `label`. With a `side`, the rows of other types are left out."""
-    version, is_path = embeddings.version, isinstance(labels, str | os.PathLike)
+    version = embeddings.version
     schema, id_type = version.schema, version.manifest.id_type
-    source = os.fspath(labels) if is_path else "The table of labels"
-    if is_path:
+    source = os.fspath(labels) if is_path(labels) else "The table of labels"
+    if is_path(labels):
         rows = read_local(source, id_type, ["label"])
     else:
-        rows = select_columns(source, pa.table(labels), id_type, ["label"])
+        rows = select_columns(source, label_rows(labels), id_type, ["label"])
     default = schema.types[schema.side(side)] if side else None
     if schema.type_column:
         table = with_sides(rows, version.manifest.id_types, source, default)

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from line_spark.analysis import score_tables
+from line_spark.printing import Printable
+from line_spark.python_calls import in_python_terms
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -40,7 +44,7 @@ class Coverage:
 
 
 @dataclass(frozen=True)
-class LinkEvaluation:
+class LinkEvaluation(Printable):
     k: int
     test_users: int
     users: int  # that were scored: all of those, or a sample. The other counts are of their rows.
@@ -53,6 +57,20 @@ class LinkEvaluation:
     baselines: list[LinkScores]
     coverage: list[Coverage]
     warnings: list[str]
+
+    def __str__(self) -> str:
+        return in_python_terms(score_tables.link_table(self), ["max_users"])
+
+
+@dataclass(frozen=True)
+class HeldOutEvaluation(Printable):
+    """On the few edges that every run holds out of training, for the gate."""
+
+    edges: int
+    auc: dict[str, Estimate]  # by model, such as "order 2"
+
+    def __str__(self) -> str:
+        return score_tables.held_out_table(self)
 
 
 @dataclass(frozen=True)
@@ -75,10 +93,13 @@ class ShareScores:
 
 
 @dataclass(frozen=True)
-class LabelEvaluation:
+class LabelEvaluation(Printable):
     labelled_vertices: int
     known_vertices: int  # those that every version has
     vertices: int  # that were scored: all of those, or a sample
     labels: int
     positive_label: str | None  # of two labels, the rarer, which ROC-AUC and precision are about
     shares: list[ShareScores]
+
+    def __str__(self) -> str:
+        return in_python_terms(score_tables.label_table(self), ["max_labelled"])

@@ -12,6 +12,7 @@ from line_spark.cli.options import Parser
 from line_spark.cli.status import StatusFile
 from line_spark.errors import GateError, LineError, redact
 from line_spark.log import log
+from line_spark.python_calls import outermost_call
 from line_spark.spark.credentials import adopt_submitted_settings
 
 
@@ -42,7 +43,8 @@ def main(argv: Sequence[str]) -> int:
         adopt_submitted_settings()
         status.claim(first.status_file, [first.edges])
         arguments = parser().parse_args(argv, argparse.Namespace(status=status))
-        details = arguments.command(arguments) or {}
+        with outermost_call():
+            details = arguments.command(arguments) or {}
     except LineError as error:
         code, message = error.exit_code, redact(f"error: {error}")
         details = error.details if isinstance(error, GateError) else {}

@@ -9,6 +9,7 @@ from typing import Any
 
 from line_spark.analysis.embeddings import Embeddings
 from line_spark.analysis.labels import MOST_LABELLED, SHARES, evaluate_labels
+from line_spark.analysis.score_tables import label_table, link_table
 from line_spark.analysis.scores import LabelEvaluation, LinkEvaluation
 from line_spark.cli.jobs import session_for
 from line_spark.cli.options import (
@@ -24,7 +25,6 @@ from line_spark.cli.options import (
     given_settings,
     share,
 )
-from line_spark.cli.score_tables import print_labels, print_links
 from line_spark.config import Settings, flag
 from line_spark.errors import InputError
 from line_spark.inputs.like_version import inputs_of
@@ -119,9 +119,9 @@ def evaluate_command(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.json:
         print(json.dumps(asdict(result), indent=2, allow_nan=False))
     elif isinstance(result, LinkEvaluation):
-        print_links(result)
+        print(link_table(result))
     else:
-        print_labels(result)
+        print(label_table(result))
     return asdict(result)
 
 

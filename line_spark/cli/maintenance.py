@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from line_spark.cli.jobs import session_for
 from line_spark.cli.options import Once, add_command, count
-from line_spark.cli.printing import print_table
 from line_spark.errors import InputError, LineError
 from line_spark.inputs.lakes import LAKES
+from line_spark.printing import format_table
 from line_spark.schema import SIDES
 from line_spark.store import blocklist, publishing
 from line_spark.store.catalog import Store
@@ -62,7 +62,8 @@ def versions_command(arguments: argparse.Namespace) -> None:
             "parent": manifest.parent or "-",
         }
         rows.append(facts | manifest.gate.summary())
-    print_table(rows, str.ljust)
+    if rows:
+        print(format_table(rows, str.ljust))
     if latest and not store.published():
         print(f"LATEST names '{latest}', which is lost. Publish another version.")
 

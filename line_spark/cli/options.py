@@ -3,18 +3,17 @@
 import argparse
 import difflib
 from collections.abc import Callable, Collection
-from dataclasses import fields
 from typing import Any, NoReturn
 
 import tomli
 
-from line_spark.config import Settings, flag
+from line_spark.config import flag
 from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.parsers import real, switch, whole
+from line_spark.python_calls import OPTIONS
 from line_spark.search.job import RECALL
 
-OPTIONS = {option.name: option for option in fields(Settings)}
 INPUT = [name for name, option in OPTIONS.items() if option.metadata["group"] == "Input"]
 _ABOUT = """These are the options of `line-spark train`, `line-spark plan` and `jobs/train_line.py`.
 `--config FILE.toml` takes them as keys (`weight_col = "amount"`), and flags override the file.

@@ -1,25 +1,34 @@
-"""An evaluation's figures, for a terminal. They are ASCII, as a cluster's logs may be."""
+"""An evaluation's figures as text. It is ASCII, as a cluster's logs may be."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from line_spark.analysis.scores import Estimate, LabelEvaluation, LinkEvaluation
-from line_spark.cli.printing import print_table
+from line_spark.printing import format_table
+
+if TYPE_CHECKING:
+    from line_spark.analysis.scores import (
+        Estimate,
+        HeldOutEvaluation,
+        LabelEvaluation,
+        LinkEvaluation,
+    )
 
 
-def print_links(result: LinkEvaluation) -> None:
+def link_table(result: "LinkEvaluation") -> str:
     k, users = result.k, _some(result.users, result.test_users, "test users", "--max-users")
-    print(f"Scored {users}, with {result.links:,} links to {result.items:,} items.")
+    lines = [f"Scored {users}, with {result.links:,} links to {result.items:,} items."]
     if result.repeated_links:
-        print(
+        lines.append(
             f"{result.repeated_links:,} links repeat an earlier row. {result.left_out_links:,} of "
             "those are left out of the ranking, and count as misses."
         )
     for each in result.coverage:
-        print(
+        lines.append(
             f"{each.version} knows {each.users:.1%} of the users and {each.items:.1%} of the "
             f"items, and can rank {each.links:.1%} of the links."
         )
-    _print_estimates(
+    return _with_estimates(
+        lines,
         [
             {
                 "score": each.name,
@@ -31,18 +40,19 @@ def print_links(result: LinkEvaluation) -> None:
                 "catalogue": f"{each.catalogue:.1%}",
             }
             for each in filter(None, [*result.scores, result.difference, *result.baselines])
-        ]
+        ],
     )
 
 
-def print_labels(result: LabelEvaluation) -> None:
+def label_table(result: "LabelEvaluation") -> str:
     vertices = _some(result.vertices, result.known_vertices, "labelled vertices", "--max-labelled")
-    print(f"Scored {vertices}, with {result.labels:,} labels. The figures are percentages.")
+    lines = [f"Scored {vertices}, with {result.labels:,} labels. The figures are percentages."]
     if unknown := result.labelled_vertices - result.known_vertices:
-        print(f"{unknown:,} more labelled ids have no vector.")
+        lines.append(f"{unknown:,} more labelled ids have no vector.")
     if result.positive_label is not None:
-        print(f"ROC-AUC and average precision are those of {result.positive_label!a}.")
-    _print_estimates(
+        lines.append(f"ROC-AUC and average precision are those of {result.positive_label!a}.")
+    return _with_estimates(
+        lines,
         [
             {
                 "labelled": f"{share.labelled:g}",
@@ -54,8 +64,17 @@ def print_labels(result: LabelEvaluation) -> None:
             }
             for share in result.shares
             for each in filter(None, [*share.scores, share.difference, *share.baselines])
-        ]
+        ],
     )
+
+
+def held_out_table(result: "HeldOutEvaluation") -> str:
+    lines = [
+        f"How often one of {result.edges:,} edges held out of training scores above a non-edge.",
+        "The non-edges are between vertices of like degree, so guessing gives 0.5.",
+    ]
+    rows = [{"score": name, "AUC": _text(auc, 4)} for name, auc in result.auc.items()]
+    return _with_estimates(lines, rows)
 
 
 def _some(scored: int, total: int, what: str, flag: str) -> str:
@@ -64,13 +83,14 @@ def _some(scored: int, total: int, what: str, flag: str) -> str:
     return f"a sample of {scored:,} of the {total:,} {what} (see {flag})"
 
 
-def _text(estimate: Estimate | None, digits: int, scale: int = 1) -> str:
+def _text(estimate: "Estimate | None", digits: int, scale: int = 1) -> str:
     if estimate is None:
         return "-"
     error = "-" if estimate.error is None else f"{scale * estimate.error:.{digits}f}"
     return f"{scale * estimate.value:.{digits}f} ({error})"
 
 
-def _print_estimates(rows: Sequence[dict[str, str]]) -> None:
-    print("Standard errors are in brackets.\n")
-    print_table(rows, str.rjust)
+def _with_estimates(lines: list[str], rows: Sequence[dict[str, str]]) -> str:
+    return "\n".join(
+        [*lines, "Standard errors are in brackets.", "", format_table(rows, str.rjust)]
+    )
