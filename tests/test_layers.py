@@ -16,8 +16,10 @@ LAYERS = [
     "train",
     "postprocess",
     "features",
+    "stages",
     "pipeline infer search",
     "analysis",
+    "tuning",
     "ml cli demo __init__",
 ]
 

@@ -40,8 +40,7 @@ class LabelMatrix:
 def measure_splits(features: np.ndarray | None, labels: LabelMatrix, share: float) -> SplitMeasures:
     """Of one-vs-rest logistic regression, fitted on this share of the vertices.
 
-    Without features, each label's score is its frequency. For F1, each test vertex is given as many
-    labels as it truly has.
+    Without features, each label's score is its frequency.
     """
     from sklearn.metrics import f1_score
 
@@ -51,9 +50,8 @@ def measure_splits(features: np.ndarray | None, labels: LabelMatrix, share: floa
         known = np.random.default_rng(split).permutation(count) < np.clip(
             share * count, 1, count - 1
         )
-        scores, truth = _predict(features, labels.truth, known), labels.truth[~known]
-        places = np.argsort(np.argsort(-scores, axis=1), axis=1)
-        guesses = places < truth.sum(axis=1, keepdims=True)
+        scores, truth = predict(features, labels.truth, known), labels.truth[~known]
+        guesses = best_guesses(scores, truth)
         f1 = [
             f1_score(truth, guesses, average=mean, zero_division=0) for mean in ("micro", "macro")
         ]
@@ -66,7 +64,13 @@ def measure_splits(features: np.ndarray | None, labels: LabelMatrix, share: floa
     return np.array(results)
 
 
-def _predict(features: np.ndarray | None, truth: np.ndarray, known: np.ndarray) -> np.ndarray:
+def best_guesses(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For F1, each vertex is given as many labels as it truly has."""
+    places = np.argsort(np.argsort(-scores, axis=1), axis=1)
+    return places < truth.sum(axis=1, keepdims=True)
+
+
+def predict(features: np.ndarray | None, truth: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The vertices that are not known x labels."""
     from sklearn.linear_model import LogisticRegression
 
@@ -88,10 +92,16 @@ def _predict(features: np.ndarray | None, truth: np.ndarray, known: np.ndarray) 
 def curve_areas(truth: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
     """ROC-AUC and average precision, as scikit-learn's, which are slow and refuse infinities."""
     positives, negatives = np.sort(scores[truth]), np.sort(scores[~truth])
-    lower, not_higher = (np.searchsorted(negatives, positives, way) for way in ("left", "right"))
+    lower = np.searchsorted(negatives, positives)
     found = len(positives) - np.searchsorted(positives, positives)
     precisions = found / (found + len(negatives) - lower)
-    return float(np.mean(lower + not_higher) / 2 / len(negatives)), float(precisions.mean())
+    return float(shares_below(positives, negatives).mean()), float(precisions.mean())
+
+
+def shares_below(scores: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """For each score, the share of these others that it outranks. Ties count half."""
+    lower, not_higher = (np.searchsorted(ascending, scores, way) for way in ("left", "right"))
+    return (lower + not_higher) / 2 / len(ascending)
 
 
 def summarise(name: str, measures: SplitMeasures) -> LabelScores:

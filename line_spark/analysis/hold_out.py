@@ -2,9 +2,11 @@
 
 import tempfile
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from line_spark.analysis.embeddings import Embeddings
@@ -71,45 +73,64 @@ def require_one_relation(settings: Settings) -> None:
 
 def _split(rows: DataFrame, settings: Settings, share: float) -> tuple[DataFrame, DataFrame]:
     rows = rows.where(settings.where) if settings.where else rows
-    source, target = standard_ends(rows, settings)
     if settings.time_col:
         text = f"cast({quoted(require(rows, settings.time_col, '--time-col'))} as string)"
         time = F.expr(
             f"coalesce(try_cast({text} as double), double(try_cast({text} as timestamp)))"
         )
-        held = time > rows.agg(F.percentile_approx(time, 1 - share, 100_000)).collect()[0][0]
-    else:  # by pair, so that a repeated or reversed row cannot leak
-        ends = (
-            (source, target)
-            if settings.directed or settings.bipartite
-            else (F.least(source, target), F.greatest(source, target))
-        )
-        held = F.pmod(F.xxhash64(*ends, F.lit(settings.seed)), F.lit(10**6)) < share * 10**6
-    held = F.coalesce(held, F.lit(False))
+        last_kept = rows.agg(before_the_latest(time, share)).collect()[0][0]
+        held = F.coalesce(time > last_kept, F.lit(False))
+    else:
+        held = is_held_pair(rows, settings, share)
     return rows.where(~held), rows.where(held)
+
+
+def before_the_latest(time: Column, share: float) -> Column:
+    """An aggregate: the time that this share of the rows come after."""
+    return F.percentile_approx(time, 1 - share, 100_000)
+
+
+def is_held_pair(rows: DataFrame, settings: Settings, share: float) -> Column:
+    """By a hash of the pair, so that a repeated or reversed row cannot leak."""
+    ends = standard_ends(rows, settings)
+    if not (settings.directed or settings.bipartite):
+        ends = F.least(*ends), F.greatest(*ends)
+    return F.pmod(F.xxhash64(*ends, F.lit(settings.seed)), F.lit(10**6)) < share * 10**6
 
 
 def _sample(
     past: DataFrame, future: DataFrame, settings: Settings, relation: Relation, users: int
 ) -> LinkSample:
-    """The split is ours, so links that it has made impossible to rank do not count as misses."""
-    earlier = clean_arcs(past, settings)
-    held = clean_arcs(future, replace(settings, min_degree=1)).join(earlier, ["src", "dst"], "anti")
+    earlier, held = clean_arcs(past, settings), clean_arcs(future, replace(settings, min_degree=1))
+    with rankable(held, earlier, earlier, relation) as tested:
+        return sample_links(tested, earlier, None, [relation], users, {})
+
+
+@contextmanager
+def rankable(
+    held: DataFrame, earlier: DataFrame, left_out: DataFrame, relation: Relation
+) -> Iterator[DataFrame]:
+    """The split is ours, so arcs that it has made impossible to rank must not count as misses."""
+    held = held.join(left_out, ["src", "dst"], "anti")
     for end in ("src", "dst"):
-        trained = F.col(end) if settings.bipartite else F.explode(F.array("src", "dst"))
+        trained = F.explode(F.array("src", "dst")) if relation.within_type else F.col(end)
         held = held.join(earlier.select(trained.alias(end)), end, "semi")
     with cached(held):
         if held.isEmpty():
             raise InputError(
                 "No held-out edge is new and joins two trained vertices. Raise --hold-out."
             )
-        return sample_links(held, earlier, None, [relation], users, {})
+        yield held
 
 
 def _require_few_vertices(rows: DataFrame, settings: Settings) -> None:
     ends = F.posexplode(F.array(*standard_ends(rows, settings))).alias("side", "id")
     vertex = ["side", "id"] if settings.bipartite else ["id"]
-    if (count := rows.select(ends).select(vertex).dropna().distinct().count()) > MOST_VERTICES:
+    require_few_vertices(rows.select(ends).select(vertex).dropna().distinct().count())
+
+
+def require_few_vertices(count: int) -> None:
+    if count > MOST_VERTICES:
         raise InputError(
             f"Link evaluation takes up to {MOST_VERTICES:,} vertices, and this graph has "
             f"{count:,}. Sample it with --where."

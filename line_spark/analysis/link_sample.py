@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -67,6 +67,15 @@ class LinkSample:
     @cached_property
     def users(self) -> pd.Index:
         return pd.Index(np.unique(self.tested.src))
+
+    def of_users(self, users: np.ndarray) -> "LinkSample":
+        return replace(
+            self,
+            tested=self.tested.leaving(users),
+            history=self.history.leaving(users),
+            left_out=self.left_out.leaving(users),
+            by_relation={name: arcs.leaving(users) for name, arcs in self.by_relation.items()},
+        )
 
 
 def sample_links(

@@ -9,7 +9,7 @@ from line_spark.analysis.rank_counts import RankCounts, RankingTask
 from line_spark.analysis.scores import Estimate, LinkScores
 
 
-class _Ratio(NamedTuple):
+class Ratio(NamedTuple):
     """A measure as one sum over the users divided by another."""
 
     numerators: np.ndarray
@@ -29,7 +29,7 @@ class _Ratio(NamedTuple):
 class UserMeasures:
     """One scorer's measures, kept by user so that two scorers can be compared in pairs."""
 
-    ratios: dict[str, _Ratio]  # by the field of `LinkScores`
+    ratios: dict[str, Ratio]  # by the field of `LinkScores`
     catalogue: float
 
     def scores(self, name: str) -> LinkScores:
@@ -63,10 +63,10 @@ def measure(task: RankingTask, counts: RankCounts) -> UserMeasures:
 
     each = np.ones(task.users)
     ratios = {
-        "recall": _Ratio(sums(places < k) / task.wanted, each),
-        "ndcg": _Ratio(sums((places < k) / np.log2(2 + places)) / ideal_gains, each),
-        "mrr": _Ratio(sums((links_above == 0) / (1 + places)), each),
-        "hits": _Ratio(sums(above < k), task.wanted),
-        "auc": _Ratio(sums(1 - above / rivals[users]), ranked),
+        "recall": Ratio(sums(places < k) / task.wanted, each),
+        "ndcg": Ratio(sums((places < k) / np.log2(2 + places)) / ideal_gains, each),
+        "mrr": Ratio(sums((links_above == 0) / (1 + places)), each),
+        "hits": Ratio(sums(above < k), task.wanted),
+        "auc": Ratio(sums(1 - above / rivals[users]), ranked),
     }
     return UserMeasures(ratios, len(np.unique(counts.best[counts.best >= 0])) / task.candidates)

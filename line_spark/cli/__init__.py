@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Any
 
-from line_spark.cli import analysis, backfill, evaluation, jobs, maintenance, serving
+from line_spark.cli import analysis, backfill, evaluation, jobs, maintenance, serving, tune
 from line_spark.cli.options import Parser
 from line_spark.cli.status import StatusFile
 from line_spark.errors import GateError, LineError, redact
@@ -19,7 +19,7 @@ from line_spark.spark.credentials import adopt_submitted_settings
 def parser() -> argparse.ArgumentParser:
     root = Parser(prog="line-spark", description="LINE graph embeddings on Apache Spark.")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for group in (jobs, backfill, serving, analysis, evaluation, maintenance):
+    for group in (jobs, backfill, serving, analysis, evaluation, tune, maintenance):
         group.add_commands(commands)
     return root
 
