@@ -1,16 +1,26 @@
 """The commands that answer questions about trained vectors."""
 
 import argparse
+from functools import partial
 from typing import Any
 
 from line_spark.analysis.embeddings import Embeddings
+from line_spark.cli.evaluation import (
+    TEST_OPTIONS,
+    add_test_options,
+    refuse_unheeded,
+    score_test,
+    tables_given,
+)
 from line_spark.cli.options import (
+    INPUT,
     Once,
     add_command,
     add_inferred,
     add_overwrite,
     add_recall,
     add_relation,
+    add_settings,
     add_store,
     add_type,
     count,
@@ -18,6 +28,7 @@ from line_spark.cli.options import (
 from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.inputs.like_version import inputs_of
+from line_spark.parsers import whole
 from line_spark.store.outputs import require_file_writable
 
 
@@ -54,6 +65,14 @@ def add_commands(commands: Any) -> None:
     report.add_argument(
         "--output", default="report.html", metavar="FILE", help="default: report.html"
     )
+    report.add_argument(
+        "--earlier",
+        type=whole(0),
+        metavar="N",
+        help="also score this many earlier versions; else 3, or 1 above 100,000 vertices",
+    )
+    add_test_options(report)
+    add_settings(report, [name for name in INPUT if name in TEST_OPTIONS])
 
 
 def _open(arguments: argparse.Namespace) -> Embeddings:
@@ -94,13 +113,20 @@ def export_command(arguments: argparse.Namespace) -> dict[str, Any] | None:
 
 
 def report_command(arguments: argparse.Namespace) -> None:
-    """Write one HTML page about a version: a map of its vertices, and how training went."""
+    """Write one HTML page on whether a version is any good: the gate, scores, history and a map."""
     from line_spark.analysis.report import report
     from line_spark.analysis.report.document import require_report_writable
 
-    embeddings, output = _open(arguments), Location.of(arguments.output)
-    inputs = [arguments.labels, *inputs_of(embeddings.version)]
-    require_report_writable(output, inputs, arguments.overwrite)
-    page = report(embeddings, labels=arguments.labels, side=arguments.side)
-    page.save(arguments.output, arguments.overwrite)
+    if not arguments.test:
+        refuse_unheeded(arguments, [*TEST_OPTIONS, "config"], "report without --test")
+    model, output = _open(arguments), Location.of(arguments.output)
+    inputs = [arguments.labels, arguments.config, *tables_given(arguments)]
+    require_report_writable(output, [*inputs, *inputs_of(model.version)], arguments.overwrite)
+    report(
+        model,
+        labels=arguments.labels or None,
+        links=partial(score_test, arguments, model) if arguments.test else None,
+        side=arguments.side,
+        earlier=arguments.earlier,
+    ).save(arguments.output, arguments.overwrite)
     print(f"Wrote {output}")

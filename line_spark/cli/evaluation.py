@@ -3,7 +3,7 @@
 import argparse
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -39,17 +39,17 @@ _STORED = ["version", "against", "against_store"]
 _WINDOW = ["time_unit", "window", "half_life"]
 _CLEANING = ["exclude_ids", "max_null_share"]
 _RANKING = ["top", "max_users"]
+TEST_OPTIONS = [
+    *_RANKING,
+    *(name for name in INPUT if name not in _CLEANING),
+    "test_where",
+    "leave_out",
+    "relation",
+    "no_history",
+]
 # Each way to evaluate, and the flags that it heeds.
 _HEEDED = {
-    "--test": [
-        *_STORED,
-        *_RANKING,
-        *(n for n in INPUT if n not in _CLEANING),
-        "test_where",
-        "leave_out",
-        "relation",
-        "no_history",
-    ],
+    "--test": [*_STORED, *TEST_OPTIONS],
     "--labels": [*_STORED, "side", "shares", "max_labelled"],
     "--edges": [*_RANKING, *(n for n in INPUT if n not in _WINDOW), *_TRAINING, "hold_out"],
 }
@@ -63,26 +63,7 @@ def add_commands(commands: Any) -> None:
     evaluate.add_argument("--against-store", metavar="STORE", help="where that is; else in STORE")
     evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
     evaluate.add_argument("--status-file", metavar="FILE", help="write the outcome and the figures")
-    links = evaluate.add_argument_group(
-        "Links", "With --test, --edges and --where choose the earlier rows; else those trained on."
-    )
-    links.add_argument("--test", action=Once, metavar="PATH", help="later edges, to be predicted")
-    links.add_argument("--test-where", action=Once, metavar="SQL", help="which of them")
-    links.add_argument(
-        "--leave-out",
-        action=Once,
-        metavar="SQL",
-        help="which earlier rows may not be recommended again; else all, or all of --relation",
-    )
-    add_relation(links)
-    add_history(links)
-    links.add_argument("-k", "--top", type=count, metavar="K", help="default: 10")
-    links.add_argument(
-        "--max-users",
-        type=count,
-        metavar="N",
-        help="score a sample of this many; else 2,000 to 100,000, by the version's size",
-    )
+    links = add_test_options(evaluate)
     links.add_argument(
         "--hold-out",
         type=share,
@@ -104,6 +85,31 @@ def add_commands(commands: Any) -> None:
         help=f"use a sample of this many vertices (default: {MOST_LABELLED:,})",
     )
     add_settings(evaluate, INPUT + _TRAINING)
+
+
+def add_test_options(command: argparse.ArgumentParser) -> Any:
+    """Returns their group. The command needs the INPUT settings too."""
+    links = command.add_argument_group(
+        "Links", "With --test, --edges and --where choose the earlier rows; else those trained on."
+    )
+    links.add_argument("--test", action=Once, metavar="PATH", help="later edges, to be predicted")
+    links.add_argument("--test-where", action=Once, metavar="SQL", help="which of them")
+    links.add_argument(
+        "--leave-out",
+        action=Once,
+        metavar="SQL",
+        help="which earlier rows may not be recommended again; else all, or all of --relation",
+    )
+    add_relation(links)
+    add_history(links)
+    links.add_argument("-k", "--top", type=count, metavar="K", help="default: 10")
+    links.add_argument(
+        "--max-users",
+        type=count,
+        metavar="N",
+        help="score a sample of this many; else 2,000 to 100,000, by the version's size",
+    )
+    return links
 
 
 def evaluate_command(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -139,10 +145,14 @@ def _way(arguments: argparse.Namespace) -> str:
         )
     if not (has_edges if way == "--edges" else arguments.store):
         raise InputError("Give a STORE with --test or --labels, or --edges to train and score.")
-    for name in sorted(set().union(*_HEEDED.values()) - set(_HEEDED[way])):
-        if vars(arguments).get(name) is not None:
-            raise InputError(f"{flag(name)} has no effect on evaluate {way}. Leave it out.")
+    refuse_unheeded(arguments, set().union(*_HEEDED.values()) - {*_HEEDED[way]}, f"evaluate {way}")
     return way
+
+
+def refuse_unheeded(arguments: argparse.Namespace, names: Iterable[str], command: str) -> None:
+    for name in sorted(names):
+        if vars(arguments).get(name) is not None:
+            raise InputError(f"{flag(name)} has no effect on {command}. Leave it out.")
 
 
 def _versions(arguments: argparse.Namespace) -> tuple[Embeddings, Embeddings | None]:
@@ -153,17 +163,25 @@ def _versions(arguments: argparse.Namespace) -> tuple[Embeddings, Embeddings | N
 
 
 def _test(arguments: argparse.Namespace) -> LinkEvaluation:
+    return score_test(arguments, *_versions(arguments))
+
+
+def tables_given(arguments: argparse.Namespace) -> list[str | None]:
+    """The addresses of the test, and of any earlier rows."""
+    given = given_settings(arguments)
+    relations = Settings.parser("relations")(given.get("relations") or [])
+    return [arguments.test, given.get("edges"), *(each.options.get("edges") for each in relations)]
+
+
+def score_test(
+    arguments: argparse.Namespace, model: Embeddings, against: Embeddings | None
+) -> LinkEvaluation:
     from line_spark.analysis.links import evaluate_links
 
-    model, against = _versions(arguments)
     options = {
         name: value for name, value in given_settings(arguments).items() if name in INPUT and value
     }
-    own = [
-        each.options.get("edges")
-        for each in Settings.parser("relations")(options.get("relations", []))
-    ]
-    tables = arguments.test, options.get("edges"), *own, *inputs_of(model.version)
+    tables = *tables_given(arguments), *inputs_of(model.version)
     return evaluate_links(
         model,
         arguments.test,

@@ -55,7 +55,7 @@ def _collapsed(name: str, model: OrderFigures, settings: Settings) -> Iterator[C
     yield Check(
         "spread",
         model.spread,
-        "{:.3g}",
+        "{:.4f}",
         f"{name} has collapsed (spread {model.spread:.2g}, --min-spread {settings.min_spread:g})",
         least=settings.min_spread,
         setting="min_spread",

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from line_spark.fs import Location
+from line_spark.python_calls import python_call
 from line_spark.store.outputs import require_file_writable
 
 _FRAME_HEIGHT = 820  # pixels: the verdict and the map. The rest scrolls, and the corner resizes it.
@@ -20,6 +21,7 @@ class Report:
     status: str
     inputs: tuple[str | None, ...] = ()  # the addresses that `save` must leave alone
 
+    @python_call
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the page. It replaces an earlier report, but never an input or a store's file.
 
