@@ -14,6 +14,7 @@ from line_spark.features.sample import Sample, draw_sample
 from line_spark.fs import Location
 from line_spark.kernels.quantize import dequantize, quantize
 from line_spark.kernels.sparse import group_by, squares, unit
+from line_spark.postprocess.diagnostics import median_drift
 from line_spark.postprocess.smooth import LEAST_SPREAD_TO_CENTRE, take_steps
 from line_spark.preprocess.edge_auc import InnerEdges
 from line_spark.preprocess.graph import Graph
@@ -174,5 +175,4 @@ def _drift(partition: int, graph: Graph, part: FeaturePart, parent: Version) -> 
     stored = Lookup(parent, take(vertices, np.arange(count)))
     rows = part.reader(partition)(slice(0, count))
     before = stored.column(EMBEDDINGS, "vector")[:, -rows.shape[1] :]
-    cosines = np.einsum("ij,ij->i", unit(rows), unit(before))[stored.known]
-    return max(0.0, 1 - float(np.median(cosines))) if len(cosines) else None
+    return median_drift(unit(rows[stored.known]), unit(before[stored.known]))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from line_spark.postprocess.diagnostics import median_drift
 from line_spark.postprocess.embedding import OrderEmbedding, PartitionEmbedding
 from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.lookup import Lookup
@@ -29,13 +30,10 @@ def align(tasks: TaskRunner, embedding: OrderEmbedding, diff: GraphDiff) -> Orde
     # The small identity leaves alone the directions that too few vertices pin down.
     left, _, right = np.linalg.svd(products + 1e-3 * np.eye(len(products)))
     rotation = (left @ right).astype(np.float32)
-    cosines = np.concatenate(
-        [np.einsum("ij,ij->i", each.sample @ rotation, each.sample_before) for each in overlaps]
-    )
-    drift = max(0.0, 1 - float(np.median(cosines))) if len(cosines) else 1.0
-    return replace(
-        embedding, transform=replace(embedding.transform, rotation=rotation), drift=drift
-    )
+    rotated = np.concatenate([each.sample @ rotation for each in overlaps])
+    drift = median_drift(rotated, np.concatenate([each.sample_before for each in overlaps]))
+    transform = replace(embedding.transform, rotation=rotation)
+    return replace(embedding, transform=transform, drift=1.0 if drift is None else drift)
 
 
 def _overlap(partition: int, embedding: OrderEmbedding, diff: GraphDiff) -> _Overlap:

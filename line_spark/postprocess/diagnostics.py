@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from line_spark.array_files import StoredArray, store_array
+from line_spark.array_files import StoredArray, writing
 from line_spark.errors import DivergedError
 from line_spark.fs import Location
 from line_spark.kernels.quantize import as_floats
@@ -26,6 +26,7 @@ _FEWEST_TRAINED_EDGES = 100
 @dataclass(frozen=True)
 class Diagnostics:
     is_trained: list[StoredArray]  # by partition
+    is_target: list[StoredArray]  # of an arc, if contexts matter
     untrained: int
     moved: float  # the share of the vertices that have an arc to learn from
     centre: np.ndarray  # (sides, dim): the mean unit vector
@@ -59,6 +60,7 @@ class _Sums:
 @dataclass(frozen=True)
 class _PartitionDiagnostics:
     is_trained: StoredArray
+    is_target: StoredArray
     sums: _Sums
     trained_wins: Wins
     held_out_wins: Wins
@@ -76,6 +78,7 @@ def diagnose(
     held_out_wins = add_up([each.held_out_wins for each in partitions])
     return Diagnostics(
         is_trained=[each.is_trained for each in partitions],
+        is_target=[each.is_target for each in partitions],
         untrained=graph.partitioning.vertices - int(sums.trained.sum()),
         moved=sums.moved / sums.trainable,
         centre=_mean(sums.directions, sums.trained),
@@ -84,6 +87,12 @@ def diagnose(
         trained_auc=trained_wins.auc_if_at_least(_FEWEST_TRAINED_EDGES),
         held_out_auc=held_out_wins.auc_if_at_least(FEWEST_TO_SCORE),
     )
+
+
+def median_drift(rows: np.ndarray, before: np.ndarray) -> float | None:
+    """The median of 1 - cosine between unit rows and the parent's, if there are any."""
+    cosines = np.einsum("ij,ij->i", rows, before)
+    return max(0.0, 1 - float(np.median(cosines))) if len(cosines) else None
 
 
 def _mean(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -137,8 +146,9 @@ def _diagnose(
         neighbours=len(sources),
         neighbour_cosines=float((sources * targets).sum()),
     )
-    stored = store_array(folder, "is-trained", partition, is_trained)
-    return _PartitionDiagnostics(stored, sums, trained_wins, held_out_wins)
+    with writing(folder, "masks", partition) as writer:
+        masks = writer.add(is_trained), writer.add(is_target.any(axis=0))
+    return _PartitionDiagnostics(*masks, sums, trained_wins, held_out_wins)
 
 
 def _has_moved(model: Model, vertices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

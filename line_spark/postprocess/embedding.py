@@ -63,7 +63,7 @@ class PartitionEmbedding:
         self.sides, self._transform = embedding.graph.vertices(partition).sides, embedding.transform
         self._is_target = None
         if embedding.transform.context_centre is not None:
-            self._is_target = embedding.graph.lists(partition).in_weights > 0
+            self._is_target = embedding.diagnostics.is_target[partition].read()
         self._smoothed = embedding.smoothed[partition].read() if embedding.smoothed else None
         self._diffused = embedding.diffused[partition].read() if embedding.diffused else None
         average = embedding.diagnostics.centre.sum(axis=0, keepdims=True)

@@ -8,7 +8,7 @@ import numpy as np
 from line_spark.array_files import StoredArray
 from line_spark.kernels.quantize import as_floats
 from line_spark.kernels.sparse import squares, unit
-from line_spark.postprocess.diagnostics import Diagnostics, diagnose
+from line_spark.postprocess.diagnostics import Diagnostics, diagnose, median_drift
 from line_spark.postprocess.held_out_ranks import PARTITIONS, POPULARITIES, Ranker, surely_best
 from line_spark.postprocess.relation_scores import score_relations
 from line_spark.preprocess.graph import Graph
@@ -85,9 +85,9 @@ def _choose_score(
 def _gains(
     partition: int, graph: Graph, held_out: list[StoredArray], model: Model, scores: list[LinkScore]
 ) -> np.ndarray:
-    ranker = Ranker(partition, graph, held_out, model)
-    popularity = np.log(ranker.vertices.degrees)
-    return np.vstack([ranker.gains(ranker.held_out, score, popularity) for score in scores])
+    ranker = Ranker(partition, graph, model)
+    ends, popularity = ranker.ends_of(held_out[partition].read()), np.log(ranker.vertices.degrees)
+    return np.vstack([ranker.gains(ends, score, popularity) for score in scores])
 
 
 def _drift(partition: int, graph: Graph, model: Model, parent: Version) -> float | None:
@@ -95,5 +95,5 @@ def _drift(partition: int, graph: Graph, model: Model, parent: Version) -> float
     sample = np.arange(min(len(vertices), _DRIFT_SAMPLE))
     before = Lookup(parent, take(vertices, sample)).column(MODEL, model.kind.columns[0])
     rows = as_floats(model.rows(partition)[model.kind.tables * sample])
-    cosines = np.einsum("ij,ij->i", unit(rows), unit(before))[squares(before) > 0]
-    return max(0.0, 1 - float(np.median(cosines))) if len(cosines) else None
+    known = squares(before) > 0
+    return median_drift(unit(rows[known]), unit(before[known]))

@@ -12,8 +12,14 @@ import numpy as np
 from line_spark.array_files import StoredArray
 from line_spark.kernels.sparse import pair_keys
 from line_spark.postprocess.bonuses import measure_bonuses
-from line_spark.postprocess.held_out_ranks import PARTITIONS, POPULARITIES, Ranker, surely_best
-from line_spark.preprocess.graph import Graph
+from line_spark.postprocess.held_out_ranks import (
+    PARTITIONS,
+    POPULARITIES,
+    LinkRows,
+    Ranker,
+    surely_best,
+)
+from line_spark.preprocess.graph import Graph, RelationArcs
 from line_spark.records import add_up
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.link_score import LinkScore, RelationScore
@@ -50,31 +56,43 @@ def score_relations(
     moments = tasks.map("regress each relation", count, _moments, *job)
     fitted = np.array([_regression(add_up(each)) for each in zip(*moments, strict=True)])
     units = [each.total_weight * each.scale / each.edges for each in summaries.values()]
-    gains = tasks.map("choose each relation's score", count, _gains, *job, fitted, units)
-    choices, relations = [*itertools.product(_STRENGTHS, POPULARITIES)], {}
-    measured = zip(
-        units, measure_bonuses(tasks, graph, count), zip(*gains, strict=True), strict=True
-    )
-    for name, (unit, bonuses, own) in zip(summaries, measured, strict=True):
-        strength, popularity = choices[surely_best(np.hstack(own))]
-        chosen = score.relations.get(name, RelationScore(popularity, strength, unit))
-        relations[name] = replace(chosen, unit=unit, bonuses=bonuses)
-    operators = [_operator(*each) for each in zip(fitted, relations.values(), strict=True)]
+    names, chosen = [*summaries], dict(score.relations)
+    if new := {at: units[at] for at, name in enumerate(names) if name not in chosen}:
+        gains = tasks.map("choose each relation's score", count, _gains, *job, fitted, new)
+        choices = [*itertools.product(_STRENGTHS, POPULARITIES)]
+        for at, own in zip(new, zip(*gains, strict=True), strict=True):
+            strength, popularity = choices[surely_best(np.hstack(own))]
+            chosen[names[at]] = RelationScore(popularity, strength, units[at])
+    measured = zip(names, units, measure_bonuses(tasks, graph, count), strict=True)
+    relations = {
+        name: replace(chosen[name], unit=unit, bonuses=bonuses) for name, unit, bonuses in measured
+    }
+    operators = [_operator(fitted[at], relations[name].strength) for at, name in enumerate(names)]
     return replace(score, relations=relations), np.array(operators)
 
 
 def _moments(
     partition: int, graph: Graph, held_out: list[StoredArray], model: Model, score: LinkScore
 ) -> list[_Moments]:
-    ranker, arcs = Ranker(partition, graph, held_out, model), graph.relation_arcs(partition)
-    trained = ~np.isin(pair_keys(arcs.sources, arcs.targets), pair_keys(*ranker.held_out_entries))
+    rows, arcs = LinkRows(model, partition), graph.relation_arcs(partition)
+    trained = ~_are_held_out(arcs, partition, graph, held_out)
     moments = []
     for relation in range(len(graph.schema.relations)):
         own = np.flatnonzero(trained & (arcs.relations == relation))[:_EDGES]
-        x = ranker.directions(score, arcs.sources[own])[0]
-        y = ranker.directions(score, arcs.targets[own])[1]
+        x = rows.directions(score, arcs.sources[own])[0]
+        y = rows.directions(score, arcs.targets[own])[1]
         moments.append(_Moments(len(own), x.T @ x, x.T @ y))
     return moments
+
+
+def _are_held_out(
+    arcs: RelationArcs, partition: int, graph: Graph, held_out: list[StoredArray]
+) -> np.ndarray:
+    segment, entries = graph.segment(partition), held_out[partition].read()
+    targets = segment.neighbours[entries] - graph.partitioning.first(partition)
+    return np.isin(
+        pair_keys(arcs.sources, arcs.targets), pair_keys(segment.owners[entries], targets)
+    )
 
 
 def _regression(moments: _Moments) -> np.ndarray:
@@ -88,9 +106,9 @@ def _regression(moments: _Moments) -> np.ndarray:
     return (fitted / length).astype(np.float32)
 
 
-def _operator(fitted: np.ndarray, score: RelationScore) -> np.ndarray:
+def _operator(fitted: np.ndarray, strength: float) -> np.ndarray:
     identity = np.eye(len(fitted), dtype=np.float32)
-    return identity + np.float32(score.strength) * (fitted - identity)
+    return identity + np.float32(strength) * (fitted - identity)
 
 
 def _gains(
@@ -100,24 +118,18 @@ def _gains(
     model: Model,
     score: LinkScore,
     fitted: np.ndarray,
-    units: list[float],
+    units: dict[int, float],
 ) -> list[np.ndarray]:
-    """For each relation, (choices, its held-out edges)."""
-    ranker, arcs = Ranker(partition, graph, held_out, model), graph.relation_arcs(partition)
-    is_held_out = np.isin(
-        pair_keys(arcs.sources, arcs.targets), pair_keys(*ranker.held_out_entries)
-    )
-    gains = []
-    for relation, unit in enumerate(units):
+    """For each relation that has a unit here, (choices, its held-out edges)."""
+    ranker, arcs = Ranker(partition, graph, model), graph.relation_arcs(partition)
+    is_held_out, gains = _are_held_out(arcs, partition, graph, held_out), []
+    for relation, unit in units.items():
         own = is_held_out & (arcs.relations == relation)
-        ends, by_strength = (arcs.sources[own], arcs.targets[own]), []
-        for strength in _STRENGTHS:
-            tried = RelationScore(0, strength, unit)
-            # Less the edge itself, whose weight would otherwise tell that it is the true target.
-            counted = np.bincount(ends[1], minlength=len(arcs.in_weights)) * unit
-            popularity = tried.log_degrees(np.maximum(arcs.in_weights[:, relation] - counted, 0))
-            by_strength.append(
-                ranker.gains(ends, score, popularity, _operator(fitted[relation], tried))
-            )
-        gains.append(np.vstack(by_strength))
+        ends = arcs.sources[own], arcs.targets[own]
+        # Less the edge itself, whose weight would otherwise tell that it is the true target.
+        counted = np.bincount(ends[1], minlength=len(arcs.in_weights)) * unit
+        in_weights = np.maximum(arcs.in_weights[:, relation] - counted, 0)
+        popularity = RelationScore(0, 0, unit).log_degrees(in_weights)
+        operators = (_operator(fitted[relation], strength) for strength in _STRENGTHS)
+        gains.append(np.vstack([ranker.gains(ends, score, popularity, each) for each in operators]))
     return gains
