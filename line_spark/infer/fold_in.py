@@ -49,6 +49,7 @@ class FrozenModel:
     link_score: LinkScore | None
     vertices: int
     features: Transform | None  # of their part of `vector`
+    feature_sides: list[int]  # the types that have features
     lengths: list[float]  # of each part
     negatives: dict[str, np.ndarray]  # by raw column: (sides, _POOL, dim), as float16
 
@@ -60,6 +61,7 @@ class FrozenModel:
             pools |= _draw_negatives(version, kind)
         score = manifest.links.score if manifest.links else None
         transforms = transforms_of(version)
+        features = FeatureModel.of(version) if manifest.features else None
         return cls(
             version.settings,
             version.schema,
@@ -67,7 +69,8 @@ class FrozenModel:
             version.models,
             score,
             manifest.vertices,
-            FeatureModel.of(version).transform if manifest.features else None,
+            features.transform if features else None,
+            features.regressions.sides.tolist() if features else [],
             version.part_lengths,
             pools,
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from line_spark.array_files import Stored
+from line_spark.array_files import Stored, StoredArray, store_array
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.features.ingest import VertexKinds
@@ -27,13 +27,17 @@ from line_spark.store.version import Version
 
 
 def read_features(
-    tasks: TaskRunner, version: Version, settings: Settings, graph: Graph | None, blocked: pa.Table
+    tasks: TaskRunner,
+    version: Version,
+    settings: Settings,
+    graph: Graph | None,
+    blocked: pa.Table,
+    trained: list[int],
 ) -> Features:
-    """Without a column of types, they are of the one type that had features in training."""
+    """Without a column of types, they are of the one type that was `trained` with features."""
     manifest, schema = version.manifest, version.schema
     assert manifest.features and settings.features
     table = open_features(tasks.spark, settings.features, settings.null_values)
-    trained = FeatureModel.of(version).regressions.sides.tolist()
     says_types = schema.type_column and table.has_types
     if len(trained) > 1 and not says_types:
         raise InputError(
@@ -53,8 +57,19 @@ def read_features(
     return features
 
 
-def own_features(features: Features, version: Version, span: np.ndarray) -> np.ndarray:
-    return own_rows(span, features, FeatureModel.of(version).encoder)
+def project(
+    tasks: TaskRunner, graph: Graph, features: Features, version: Version
+) -> list[StoredArray]:
+    """Each partition's own features, projected once for all the passes."""
+    arguments = tasks.folder, graph, features, version
+    return tasks.map("project the features", graph.partitions, _project, *arguments)
+
+
+def _project(
+    partition: int, folder: Location, graph: Graph, features: Features, version: Version
+) -> StoredArray:
+    rows = own_rows(graph.partitioning.span(partition), features, FeatureModel.of(version).encoder)
+    return store_array(folder, "projected", partition, rows)
 
 
 def predicted(rows: FeatureRows, model: FeatureModel, frozen: FrozenModel) -> KnownRows:

@@ -1,7 +1,6 @@
 """The inference job: vectors for the unseen vertices of an edge table or of a table of features."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +16,8 @@ from line_spark.features.stages import id_type_for
 from line_spark.fs import Location
 from line_spark.infer.fold_in import FrozenModel, KnownRows
 from line_spark.infer.from_features import (
-    own_features,
     predicted,
+    project,
     read_features,
     start_from_features,
     unseen,
@@ -85,8 +84,9 @@ def infer(
         raise InputError(f"The version '{version.name}' was trained without --features.")
     with folder.staging(settings.work_dir) as staging, task_runner(spark, staging.work) as tasks:
         require_shared(tasks, [staging.work, staging.folder])
-        given = _read_input(tasks, version, settings, edges)
-        summary = _infer_all(tasks, given, version, staging.folder)
+        model = FrozenModel.of(version)
+        given = _read_input(tasks, version, model, settings, edges)
+        summary = _infer_all(tasks, given, version, model, staging.folder)
         # `recommend` reads the same rows again, to leave out the new vertices' links.
         read = public_settings(given.located)
         read = {name: read[name] for name in [*settings.group("Input"), "as_of"]}
@@ -101,7 +101,11 @@ def infer(
 
 
 def _read_input(
-    tasks: TaskRunner, version: Version, settings: Settings, edges: DataFrame | None
+    tasks: TaskRunner,
+    version: Version,
+    model: FrozenModel,
+    settings: Settings,
+    edges: DataFrame | None,
 ) -> _Input:
     manifest = version.manifest
     kinds = VertexKinds(version.schema, manifest.id_type, manifest.id_types)
@@ -115,7 +119,9 @@ def _read_input(
         given = _read_graph(tasks, version, settings, edges, blocked)
     if not settings.features:
         return given
-    features = read_features(tasks.within("features"), version, settings, given.graph, blocked)
+    features = read_features(
+        tasks.within("features"), version, settings, given.graph, blocked, model.feature_sides
+    )
     kinds = replace(given.kinds, id_type=id_type_for(features, given.kinds.id_type))
     return replace(given, features=features, kinds=kinds)
 
@@ -146,8 +152,10 @@ def _read_graph(
     return _Input(graph, None, found, opened.located(settings))
 
 
-def _infer_all(tasks: TaskRunner, given: _Input, version: Version, output: Location) -> Inferred:
-    graph, features, model = given.graph, given.features, FrozenModel.of(version)
+def _infer_all(
+    tasks: TaskRunner, given: _Input, version: Version, model: FrozenModel, output: Location
+) -> Inferred:
+    graph, features = given.graph, given.features
     writer, summary = _Writer(model, given.kinds, output), Inferred(version.name, 0, 0, 0)
     if graph:
         states, summary = _fit_all(tasks, graph, features, version, model)
@@ -165,7 +173,7 @@ def _fit_all(
     tasks: TaskRunner, graph: Graph, features: Features | None, version: Version, model: FrozenModel
 ) -> tuple[list[PartitionState], Inferred]:
     """Edges say more than features, so features start only what the edges do not reach."""
-    own = partial(own_features, features, version) if features else None
+    own = project(tasks.within("features"), graph, features, version) if features else None
     states = look_up(tasks.within("pass-0"), graph, version)
     new = waiting = sum(state.waiting for state in states)
     step, passes, is_stuck = 0, 0, False

@@ -1,6 +1,6 @@
 """Reaching the unseen vertices of a graph, pass by pass, from those that have vectors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,8 +22,6 @@ from line_spark.spark.shuffle import Inbox, Message, Shuffle
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.tables import MODEL
 from line_spark.store.version import Version
-
-OwnFeatures = Callable[[np.ndarray], np.ndarray]  # from a run of vertices to their projected rows
 
 
 @dataclass(frozen=True)
@@ -52,9 +50,9 @@ def fit_next(
     graph: Graph,
     states: list[PartitionState],
     model: FrozenModel,
-    features: OwnFeatures | None,
+    features: list[StoredArray] | None,
 ) -> list[PartitionState]:
-    """Fit each waiting vertex that has a neighbour with a vector."""
+    """Fit each waiting vertex that has a neighbour with a vector. `features` are projected."""
     flags = Shuffle(graph.partitions, _send_flags, graph, states)
     offers = Shuffle(graph.partitions, _send_offers, graph, states, flags)
     arguments = tasks.folder, graph, states, offers, model, features
@@ -95,13 +93,13 @@ def _fit(
     states: list[PartitionState],
     inbox: Inbox,
     model: FrozenModel,
-    features: OwnFeatures | None,
+    features: list[StoredArray] | None,
 ) -> PartitionState:
     """A new hub is fitted to the first of its segments that has any offers, which is a sample."""
     state, sides = states[partition], graph.vertices(partition).sides
     rows, has_vector = state.rows.read(), state.has_vector.read().copy()
     columns = {name: array.copy() for name, array in fields_of(rows).items() if array is not None}
-    own = features(graph.partitioning.span(partition)) if features else None
+    own = features[partition].read() if features else None
     for number, segment in graph.lists(partition):
         if not (offers := inbox.records(number)):
             continue
