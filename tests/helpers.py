@@ -14,7 +14,7 @@ from line_spark.inputs.relations import Edges
 from line_spark.inputs.sources import read_edges
 from line_spark.kernels.sparse import unit
 from line_spark.pipeline import train
-from line_spark.preprocess import vertex_index
+from line_spark.preprocess import aggregate, vertex_index
 from line_spark.preprocess.prepare import prepare_graph
 from line_spark.preprocess.validate import validated_rows
 from line_spark.spark.resources import Resources
@@ -26,7 +26,11 @@ JOB = ROOT / "jobs" / "train_line.py"
 
 
 def frame(spark, table):
-    return spark.createDataFrame(table) if isinstance(table, pd.DataFrame) else table
+    """In one partition, which saves two shuffles, unless `lower_thresholds` asks for those."""
+    if not isinstance(table, pd.DataFrame):
+        return table
+    rows = spark.createDataFrame(table)
+    return rows.coalesce(1) if aggregate._PAIRS_TO_SPLIT else rows
 
 
 def fit(spark, table, store, **options):
@@ -42,6 +46,7 @@ def lower_thresholds(monkeypatch, partition_vertices, hub_pairs=300):
     for name in ("GLOBAL_NEGATIVES_VERTICES", "CACHED_ROWS"):
         monkeypatch.setattr(thresholds, name, 0)
     monkeypatch.setattr(vertex_index, "_BUCKET_IDS", 3 * partition_vertices)
+    monkeypatch.setattr(aggregate, "_PAIRS_TO_SPLIT", 0)
 
 
 def graph_of(tasks, table, blocked=None, **options):

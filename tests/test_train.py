@@ -10,19 +10,24 @@ from pyspark.sql import functions as F
 from line_spark import Embeddings, thresholds
 from line_spark.demo import planted
 from line_spark.errors import LineError
+from line_spark.preprocess import aggregate
 from line_spark.train import average
 from tests.helpers import JOB, files_in, fit, purity, run
 
 
 @pytest.mark.parametrize("shards", [1, 4])
-def test_the_job_finds_planted_communities(tmp_path, shards):
+def test_the_job_finds_planted_communities(cli, tmp_path, shards):
     planted(600, 4000, 6).astype("int32").to_parquet(tmp_path / "edges.parquet")
     options = ["--edges", tmp_path / "edges.parquet", "--output", tmp_path / "store", "--dim", 12]
-    log = run("spark-submit", JOB, *options, "--shards", shards, "--rounds", 6, "--samples", "1M")
+    options += ["--shards", shards, "--rounds", 6, "--samples", "1M"]
+    if shards == 1:  # one start of spark-submit is enough
+        log = cli("train", *options)
+    else:
+        log = run("spark-submit", JOB, *options)
+        assert f"Submitted application: line-spark train {tmp_path}/store" in log, (
+            "at Spark's own level"
+        )
     assert re.search(r"^\d{4}-\d\d-\d\d [\d:]{8} INFO order 2 round 6/6", log, re.MULTILINE)
-    assert f"Submitted application: line-spark train {tmp_path}/store" in log, (
-        "at Spark's own level"
-    )
     result = Embeddings.open(tmp_path / "store")
     assert (result.ids.dtype, result.vectors.shape) == (np.int32, (600, 24))
     for half in np.hsplit(result.vectors, 2):
@@ -60,6 +65,7 @@ def test_vectors_do_not_depend_on_row_order_or_on_how_merges_run(spark, tmp_path
     options = {"shards": 2, "threads": 2, "rounds": 2, "samples": "300K", "densify": 16}
     first = fit(spark, table, tmp_path / "a", **options)
     monkeypatch.setattr(thresholds, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(aggregate, "_PAIRS_TO_SPLIT", 0)
     monkeypatch.setattr(average, "_DRIVER_BYTES", 0)
     monkeypatch.setattr("line_spark.train.fit.one_copy_pays", lambda *_: False)
     second = fit(

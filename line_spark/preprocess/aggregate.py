@@ -21,6 +21,7 @@ from line_spark.spark.shuffle import Inbox, Message, Shuffle
 from line_spark.spark.tasks import TaskRunner
 
 _BUCKET_PAIRS = 3_000_000
+_PAIRS_TO_SPLIT = 500_000  # fewer are summed in less time than a second bucket's shuffles take
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,9 @@ def sum_pairs(
     tasks: TaskRunner, chunks: list[Chunk], index: VertexIndex, transforms: list[str]
 ) -> list[PairBucket]:
     """There is a weight transform for each relation."""
-    by_size = -(-sum(chunk.pair_count for chunk in chunks) // _BUCKET_PAIRS)
-    buckets = max(by_size, min(tasks.resources.cores, 2))
+    pairs = sum(chunk.pair_count for chunk in chunks)
+    fewest = min(tasks.resources.cores, 2) if pairs >= _PAIRS_TO_SPLIT else 1
+    buckets = max(-(-pairs // _BUCKET_PAIRS), fewest)
     stored = [chunk.pairs for chunk in chunks]
     sums = Shuffle(len(chunks), _send_pairs, stored, index, index.replies(), buckets)
     # A hub has more than its share in at least one bucket.
