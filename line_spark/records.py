@@ -1,15 +1,18 @@
 """Typed records: dataclasses that are read back from JSON, or whose fields are arrays."""
 
 import dataclasses
+import functools
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 Record = TypeVar("Record")
+# Resolving them takes about as long as the rest of reading a manifest.
+_field_types: Callable[[type], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -61,7 +64,7 @@ def from_json(kind: type[Record], saved: dict[str, Any]) -> Record:
     Unknown keys are ignored and missing ones take their defaults, so a file stays readable when a
     field is added or dropped.
     """
-    fields = typing.get_type_hints(kind)
+    fields = _field_types(kind)
     return kind(**{name: _value(fields[name], saved[name]) for name in fields.keys() & saved})
 
 

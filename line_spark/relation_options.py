@@ -1,13 +1,14 @@
 """The entries of [[relations]] in a run's settings."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from line_spark.errors import InputError
 from line_spark.parsers import Parser, parse_all, real, switch, text
-from line_spark.schema import MOST_RELATIONS, SIDES
+from line_spark.schema import EDGES, MOST_RELATIONS, SIDES
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,17 @@ _RELATION_KEYS: dict[str, Parser] = {
 _WHOLE_GRAPH = ("relations", "relation_col", "exclude_ids", "max_null_share", "min_degree")
 
 
+@contextlib.contextmanager
+def naming(relation: str, advice: str = "") -> Iterator[None]:
+    """Say which relation a fault in the input is in, unless it is a plain graph's."""
+    try:
+        yield
+    except InputError as error:
+        if relation == EDGES:
+            raise
+        raise InputError(f"In the relation '{relation}': {error} {advice}".rstrip()) from None
+
+
 def parse_relations(entries: Any, inputs: Mapping[str, Parser]) -> list[RelationOptions]:
     """`inputs` are the parsers of a run's input options."""
     is_list = isinstance(entries, list | tuple) and len(entries) <= MOST_RELATIONS
@@ -46,12 +58,10 @@ def parse_relations(entries: Any, inputs: Mapping[str, Parser]) -> list[Relation
 
 def _relation(entry: Mapping[str, Any], inputs: Mapping[str, Parser]) -> RelationOptions:
     known = _RELATION_KEYS | {name: inputs[name] for name in inputs.keys() - set(_WHOLE_GRAPH)}
-    try:
+    with naming(entry["name"]):
         parsed = parse_all(
             {key: None if value == "" else value for key, value in entry.items()}, known, str
         )
-    except InputError as error:
-        raise InputError(f"In the relation '{entry['name']}': {error}") from None
     own = {name: parsed.pop(name) for name in _RELATION_KEYS if name in parsed}
     return RelationOptions(**own, options=parsed)
 

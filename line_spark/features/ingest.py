@@ -17,12 +17,13 @@ from line_spark.fs import Location
 from line_spark.inputs.ids import WHOLE_FLOAT, parse_ids
 from line_spark.inputs.sources import spark_frame
 from line_spark.inputs.weights import HEAVIEST, LIGHTEST
-from line_spark.preprocess.ids import keys_of, vertex_ids, widened
+from line_spark.preprocess.ids import keys_of, vertex_ids
 from line_spark.preprocess.validate import digest_of
 from line_spark.schema import Schema
 from line_spark.spark.resources import scan_options
 from line_spark.spark.tasks import TaskRunner, map_partitions
 from line_spark.store import blocklist
+from line_spark.store.tables import widened
 
 MOST_WIDTH = 4096
 _CHUNK_BYTES = 2**26

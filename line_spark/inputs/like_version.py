@@ -8,13 +8,14 @@ from typing import Any
 from line_spark.config import Settings, flag
 from line_spark.errors import InputError
 from line_spark.inputs.lakes import TABLE
-from line_spark.relation_options import RelationOptions, overridden
+from line_spark.relation_options import RelationOptions, naming, overridden
 from line_spark.schema import Relation
 from line_spark.store.manifest import is_hashed
 from line_spark.store.version import Version
 
 _COLUMNS = ("src_col", "dst_col", "null_value", "id_type", "weight_transform")
 _WEIGHT = ("weight_col", "weight_expr")
+_READING = (*_COLUMNS, *_WEIGHT)
 _TABLE = ("edges", "format", "header", "delimiter")
 _SELECTION = ("where", "time_col", "time_unit", "window")
 
@@ -26,29 +27,32 @@ def for_new_edges(
 
     They hold one `relation`, or those of [[relations]], or those of the version's --relation-col.
     """
-    names, entries = [*_COLUMNS, *_WEIGHT], given.get("relations") or []
+    entries = given.get("relations") or []
     if given.get("features") and not (given.get("edges") or entries):  # there are no edges
         return _inheriting(version, given, ["null_value"])
     if not (version.settings.relations or version.settings.relation_col):
         version.schema.relation(relation)
-        return _inheriting(version, given, names)
+        return _inheriting(version, given, _READING)
     relation_col = given.get("relation_col") or version.settings.relation_col
     if relation_col and not (relation or entries):
-        settings = _inheriting(version, {**given, "relation_col": relation_col}, names)
+        settings = _inheriting(version, {**given, "relation_col": relation_col}, _READING)
         described = [_described(version, name) for name in version.schema.names]
         return replace(settings, relations=described)
-    relations = []
-    for entry in entries or [{"name": version.schema.relation(relation).name}]:
-        own = {key.replace("-", "_"): value for key, value in entry.items()}
-        each, inputs = _described(version, own.get("name")), Settings().group("Input").keys()
-        options = {
-            key: value for key, value in {**given, **own}.items() if key in inputs - {"relations"}
-        }
-        table = _inheriting(version, options, names, stored_options(version, each.name))
-        relations.append(
-            replace(each, options={key: getattr(table, key) for key in {*names, *options}})
-        )
+    entries = entries or [{"name": version.schema.relation(relation).name}]
+    relations = [_new_relation(version, given, entry) for entry in entries]
     return replace(_inheriting(version, {**given, "relations": None}, []), relations=relations)
+
+
+def _new_relation(
+    version: Version, given: Mapping[str, Any], entry: Mapping[str, Any]
+) -> RelationOptions:
+    """Its own options come first, then the flags, and then how the version read it."""
+    own = {key.replace("-", "_"): value for key, value in entry.items()}
+    described = _described(version, own.get("name"))
+    inputs = Settings().group("Input").keys() - {"relations"}
+    options = {key: value for key, value in {**given, **own}.items() if key in inputs}
+    table = _inheriting(version, options, _READING, stored_options(version, described.name))
+    return replace(described, options={key: getattr(table, key) for key in {*_READING, *options}})
 
 
 def stored_options(version: Version, relation: str) -> dict[str, Any]:
@@ -94,7 +98,7 @@ def for_existing_links(
             given = {"weight_expr": None if weighed else "1", **given}
             return _inheriting(version, given, _COLUMNS, stored)
         _require_address(stored.get("edges"), "The version was trained on")
-        names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION]
+        names = [*_READING, *_TABLE, *_SELECTION]
         return _inheriting(version, {**given, "as_of": version.manifest.as_of}, names, stored)
 
     return _link_tables(version.manifest.settings, given, wanted, read)
@@ -111,7 +115,7 @@ def for_inferred_links(
     def read(stored: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:
         _require_address(stored.get("edges"), "The new vertices were inferred from")
         gaps = {name: given.get(name) for name, value in stored.items() if is_hashed(value)}
-        names = [*_COLUMNS, *_WEIGHT, *_TABLE, *_SELECTION, "as_of"]
+        names = [*_READING, *_TABLE, *_SELECTION, "as_of"]
         return _inheriting(version, gaps, names, stored)
 
     return _link_tables(stored, {**given, "relation_col": None}, wanted, read)
@@ -150,15 +154,10 @@ def _link_tables(
     for each in (each for each in wanted if each.name in kept):
         # As in training, a relation's own options come before the flags.
         own = {name: flags[name] for name in flags.keys() - kept[each.name].keys()}
-        try:
+        with naming(each.name, "A relation's own options go in [[relations]] of --config."):
             settings = read(
                 overridden(stored, kept[each.name]), overridden(own, entries.get(each.name, {}))
             )
-        except InputError as error:
-            raise InputError(
-                f"In the relation '{each.name}': {error} A relation's own options go in "
-                "[[relations]] of --config."
-            ) from None
         tables.append(table(settings, [each], each))
     return tables
 

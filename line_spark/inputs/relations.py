@@ -1,8 +1,8 @@
 """Opening the tables of a graph's relations, and finding its schema."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -10,9 +10,10 @@ from pyspark.sql import functions as F
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, reading, require
+from line_spark.inputs.id_kinds import IdTypes, end_types
 from line_spark.inputs.sources import absolute_address, edge_table
 from line_spark.inputs.times import selected
-from line_spark.relation_options import RelationOptions
+from line_spark.relation_options import RelationOptions, naming
 from line_spark.schema import EDGES, MOST_RELATIONS, MOST_TYPES, SIDES, Relation, Schema
 from line_spark.store.manifest import Snapshot
 
@@ -44,6 +45,14 @@ class Edges:
     def table_of(self, relation: int) -> RelationTable:
         return next(table for table in self.tables if relation in table.relations)
 
+    @cached_property
+    def id_types(self) -> IdTypes:
+        ends = []
+        for table in map(self.table_of, range(len(self.schema.relations))):
+            with naming(table.name):
+                ends.append(end_types(table.rows, table.settings))
+        return IdTypes.of(self.schema, ends)
+
     def located(self, settings: Settings) -> Settings:
         """With each table's address as a later command in another folder needs it."""
         if settings.relation_col or not settings.relations:
@@ -62,17 +71,6 @@ class Edges:
         position = F.array_position(names, _labels(table.rows, table.settings))
         changed = F.raise_error("The table gained a relation while it was being read.")
         return F.when(position > 0, position - 1).otherwise(changed)
-
-
-@contextlib.contextmanager
-def naming(relation: str | None) -> Iterator[None]:
-    """Say which relation a fault in the input is in."""
-    try:
-        yield
-    except InputError as error:
-        if relation in (None, EDGES):
-            raise
-        raise InputError(f"In the relation '{relation}': {error}") from None
 
 
 def open_edges(

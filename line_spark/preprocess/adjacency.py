@@ -99,23 +99,20 @@ def _partitioning(vertices: int, edges: int, dim: int, hubs: dict[int, int]) -> 
     return Partitioning(vertices, size, numbers, np.cumsum([0, *hub_segments]))
 
 
-def send_entries(
-    partitioning: Partitioning, arcs: Arcs, back: np.ndarray | None
-) -> Iterator[Message]:
-    """Send each arc to the segments of both its ends. `back` is None if all go both ways alike."""
-    directed, back = back is not None, arcs.weights if back is None else back
-    entries = Entries(
+def entries_of(arcs: Arcs, back: np.ndarray) -> Entries:
+    """Each arc's entry at its source, and then those at the targets. `back` weighs the arcs back."""
+    weights = np.concatenate([arcs.weights, back, arcs.weights])
+    return Entries(
         vertices=np.concatenate([arcs.sources, arcs.targets]),
         neighbours=np.concatenate([arcs.targets, arcs.sources]),
-        outgoing=np.concatenate([arcs.weights, back]),
-        reverse=np.concatenate([back, arcs.weights]) if directed else None,
+        outgoing=weights[: 2 * len(back)],
+        reverse=weights[len(back) :],
     )
-    if arcs.relations is not None:
-        at_target = np.repeat([False, True], len(arcs.relations))
-        entries = replace(entries, relations=np.tile(arcs.relations, 2), at_target=at_target)
-    for segment, positions in group_by(
-        partitioning.segment_of(entries.vertices, entries.neighbours)
-    ):
+
+
+def send_entries(partitioning: Partitioning, entries: Entries) -> Iterator[Message]:
+    segments = partitioning.segment_of(entries.vertices, entries.neighbours)
+    for segment, positions in group_by(segments):
         yield Message(partitioning.partition_of(segment), take(entries, positions), key=segment)
 
 
@@ -126,17 +123,20 @@ def _send_bucket(
     schema: Schema,
     scales: np.ndarray,
 ) -> Iterator[Message]:
-    arcs, back = stored[bucket].read(), None
+    arcs = stored[bucket].read()
     if (scales != 1).any():
         weights = np.clip(arcs.weights * scales[arcs.relations], LIGHTEST, HEAVIEST)
         arcs = replace(arcs, weights=weights.astype(np.float32))
     if schema.directed:
-        back = (
-            arcs.weights * np.array([not each.one_way for each in schema.relations])[arcs.relations]
-        )
-    return send_entries(
-        partitioning, arcs if len(scales) > 1 else replace(arcs, relations=None), back
-    )
+        goes_back = np.array([not each.one_way for each in schema.relations])
+        entries = entries_of(arcs, arcs.weights * goes_back[arcs.relations])
+    else:
+        entries = replace(entries_of(arcs, arcs.weights), reverse=None)
+    if len(schema.relations) > 1:
+        assert arcs.relations is not None
+        at_target = np.repeat([False, True], len(arcs.relations))
+        entries = replace(entries, relations=np.tile(arcs.relations, 2), at_target=at_target)
+    return send_entries(partitioning, entries)
 
 
 def _build_partition(

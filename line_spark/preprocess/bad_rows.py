@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.errors import InputError
-from line_spark.inputs.relations import Edges, naming
+from line_spark.inputs.relations import Edges
 from line_spark.inputs.weights import HEAVIEST
 from line_spark.preprocess.validate import DropReason, bad_weight_example, weight_source
+from line_spark.relation_options import naming
 
 
 @dataclass(frozen=True)

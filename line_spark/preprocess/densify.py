@@ -22,7 +22,7 @@ from line_spark.kernels.hashing import hashed
 from line_spark.kernels.sparse import compact, group_by, indptr_of, pair_keys, ranks
 from line_spark.kernels.two_hop import heaviest_two_hop
 from line_spark.log import log
-from line_spark.preprocess.adjacency import send_entries
+from line_spark.preprocess.adjacency import entries_of, send_entries
 from line_spark.preprocess.aggregate import Arcs
 from line_spark.preprocess.graph import Adjacency, Entries, Graph, PartitionLists
 from line_spark.preprocess.neighbours import send_to_neighbours
@@ -148,7 +148,8 @@ def _heaviest_for_each_target(arcs: Arcs, rule: DensifyRule) -> Arcs:
 def _send_accepted(_: int, graph: Graph, inbox: Inbox, rule: DensifyRule) -> Iterator[Message]:
     if candidates := inbox.records():
         accepted = _heaviest_for_each_target(concat(candidates), rule)
-        yield from send_entries(graph.partitioning, accepted, np.zeros_like(accepted.weights))
+        entries = entries_of(accepted, np.zeros_like(accepted.weights))
+        yield from send_entries(graph.partitioning, entries)
 
 
 def _add_arcs(partition: int, folder: Location, graph: Graph, inbox: Inbox) -> _Densified:

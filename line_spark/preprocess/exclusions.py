@@ -8,7 +8,6 @@ from line_spark.errors import InputError
 from line_spark.inputs.relations import Edges
 from line_spark.inputs.sources import read_ids
 from line_spark.log import log
-from line_spark.preprocess.id_kinds import id_types
 from line_spark.schema import SIDES, Schema
 from line_spark.store import blocklist
 from line_spark.store.catalog import Store
@@ -34,7 +33,7 @@ def excluded_from_training(edges: Edges, settings: Settings, parent: Version | N
 
 
 def given_list(edges: Edges, settings: Settings) -> pa.Table:
-    spark, kinds = edges.tables[0].rows.sparkSession, id_types(edges)
+    spark, kinds = edges.tables[0].rows.sparkSession, edges.id_types
     return listed_ids(spark, settings, edges.schema, kinds.common, kinds.by_type)
 
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from line_spark.kernels.hashing import hash_texts, hashed
 from line_spark.schema import SIDES
+from line_spark.store.tables import widened
 
 PREFIX_BITS = 16
 
@@ -29,12 +30,6 @@ class VertexIds:
 def vertex_ids(ids: pa.Array | pa.ChunkedArray, sides: np.ndarray | int) -> VertexIds:
     wide = widened(ids)
     return VertexIds(wide, np.full(len(wide), sides, np.int8), keys_of(wide, sides))
-
-
-def widened(ids: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Ids as one array of int64 or of large strings."""
-    wide = ids.cast(pa.int64() if pa.types.is_integer(ids.type) else pa.large_string())
-    return wide.combine_chunks() if isinstance(wide, pa.ChunkedArray) else wide
 
 
 def keys_of(ids: pa.Array, sides: np.ndarray | int) -> np.ndarray:

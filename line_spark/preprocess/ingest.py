@@ -16,8 +16,7 @@ from line_spark.inputs.relations import Edges
 from line_spark.kernels.sparse import group_by, pair_keys, sum_repeats_within
 from line_spark.preprocess.bad_rows import RowCounts, refuse_bad_rows
 from line_spark.preprocess.freshness import RowTimes
-from line_spark.preprocess.id_kinds import IdTypes, id_types
-from line_spark.preprocess.ids import VertexIds, vertex_ids, widened
+from line_spark.preprocess.ids import VertexIds, vertex_ids
 from line_spark.preprocess.validate import (
     DropReason,
     validated_rows,
@@ -26,6 +25,7 @@ from line_spark.records import concat, fields_of
 from line_spark.schema import Schema
 from line_spark.spark.resources import scan_options
 from line_spark.spark.tasks import TaskRunner, map_partitions
+from line_spark.store.tables import widened
 
 _CHUNK_ROWS = 4_000_000
 
@@ -58,7 +58,6 @@ class Chunk:
 @dataclass(frozen=True)
 class Ingested:
     chunks: list[Chunk]
-    id_types: IdTypes
 
     def counts(self, relation: int | None = None) -> RowCounts:
         """Of one relation, or of all."""
@@ -83,7 +82,7 @@ def ingest(
             rows = rows.coalesce(4 * tasks.resources.cores)
         write = functools.partial(_write_chunks, tasks.folder, edges.schema)
         options = scan_options(tasks.spark, tasks.resources, tasks.threads)
-        ingested = Ingested(map_partitions(rows, write, **options), id_types(edges))
+        ingested = Ingested(map_partitions(rows, write, **options))
         for relation in range(len(edges.schema.relations)):
             refuse_bad_rows(edges, relation, ingested.counts(relation), blocked)
     return ingested

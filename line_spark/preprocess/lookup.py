@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from line_spark.preprocess.ids import VertexIds, hash_prefix, widened
+from line_spark.preprocess.ids import VertexIds, hash_prefix
 from line_spark.schema import Schema
-from line_spark.store.tables import EMBEDDINGS, sides_of
+from line_spark.store.tables import EMBEDDINGS, sides_of, widened
 from line_spark.store.version import Version
 
 

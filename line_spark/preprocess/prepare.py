@@ -82,7 +82,7 @@ def prepare_graph(
             f"The relation '{name}' has {each.edges:,} edges, and a share of {each.share:.1%}."
         )
     return graph, GraphStats(
-        id_type=ingested.id_types.common,
+        id_type=edges.id_types.common,
         rows=rows.rows.total(),
         dropped=rows.dropped,
         without_edges=index.without_edges,
@@ -90,7 +90,7 @@ def prepare_graph(
         checksum=sum(each.checksum for each in pairs) % 2**64,
         degrees=degrees,
         times=ingested.times,
-        id_types=ingested.id_types.by_type,
+        id_types=edges.id_types.by_type,
         schema=schema,
         relations=relations,
     )

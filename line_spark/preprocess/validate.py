@@ -12,11 +12,12 @@ from pyspark.sql import functions as F
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import column, find, quoted, reading, require
-from line_spark.inputs.relations import Edges, RelationTable, naming
+from line_spark.inputs.id_kinds import INTEGERS, id_type
+from line_spark.inputs.relations import Edges, RelationTable
 from line_spark.inputs.sources import spark_frame
 from line_spark.inputs.times import decay, selected, time_of
 from line_spark.inputs.weights import HEAVIEST, LIGHTEST
-from line_spark.preprocess.id_kinds import INTEGERS, id_type, id_types
+from line_spark.relation_options import naming
 from line_spark.schema import Relation, Schema
 from line_spark.store import blocklist
 
@@ -126,7 +127,7 @@ def _sides(schema: Schema) -> dict[str, Column]:
 
 
 def _standard(edges: Edges) -> DataFrame:
-    is_text, tables = id_types(edges).common == "string", []
+    is_text, tables = edges.id_types.common == "string", []
     for table in edges.tables:
         with naming(table.name), reading(table.settings.edges or "the edges"):
             tables.append(_standard_table(table, edges.relation_of_rows(table), is_text))

@@ -12,10 +12,10 @@ from line_spark.array_files import Stored, store
 from line_spark.search.runner import Runner
 from line_spark.search.scan import Links
 from line_spark.search.selection import Selection
-from line_spark.search.sources import wide
 from line_spark.spark.credentials import with_drivers_credentials
 from line_spark.spark.shuffle import routes_to
 from line_spark.spark.tasks import Batches, map_partitions
+from line_spark.store.tables import widened
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -53,7 +53,7 @@ def _collected(askers: list[Selection], arcs: "DataFrame") -> pa.Table:
 def _from_table(
     runner: Runner, askers: list[Selection], arcs: pa.Table
 ) -> Iterator[tuple[int, Stored[Links]]]:
-    sources, targets, bonuses = wide(arcs["src"]), wide(arcs["dst"]), arcs["bonus"].to_numpy()
+    sources, targets, bonuses = widened(arcs["src"]), widened(arcs["dst"]), arcs["bonus"].to_numpy()
     for number, part in enumerate(askers):
         owners = pc.index_in(sources, part.ids()).fill_null(-1).to_numpy()
         links = Links(owners, targets, bonuses).renumbered(owners)
@@ -80,7 +80,7 @@ def _from_frame(
             table = pa.Table.from_batches(held)
             for number in pc.unique(table["part"]).to_pylist():
                 own = table.filter(pc.equal(table["part"], number))
-                links = Links(own["asker"].to_numpy(), wide(own["dst"]), own["bonus"].to_numpy())
+                links = Links(own["asker"].to_numpy(), widened(own["dst"]), own["bonus"].to_numpy())
                 yield number, store(folder, "links", number, links)
 
     listed = spark.range(len(askers), numPartitions=len(askers)).mapInArrow(

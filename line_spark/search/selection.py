@@ -19,8 +19,8 @@ from line_spark.records import concat
 from line_spark.search.questions import Question, Role
 from line_spark.search.runner import Runner
 from line_spark.search.scan import LEFT_OUT, Askers, Block, Links
-from line_spark.search.sources import Sources, VertexFile, wide, wide_type
-from line_spark.store.tables import GROUP_ROWS, as_matrix
+from line_spark.search.sources import Sources, VertexFile
+from line_spark.store.tables import GROUP_ROWS, as_matrix, wide_type, widened
 from line_spark.store.version import Version
 
 
@@ -60,7 +60,7 @@ class Selection:
         column, operator = self.role.column, self.role.operator
         table = self.file.take(self.rows.read(), ["id", column])
         vectors = as_matrix(table[column]).astype(np.float32, copy=False).reshape(len(self), -1)
-        return Block(wide(table["id"]), vectors if operator is None else vectors @ operator)
+        return Block(widened(table["id"]), vectors if operator is None else vectors @ operator)
 
     def as_askers(self, question: Question) -> Askers:
         pieces = [piece.read() for piece in slices([self])]  # decoding takes thrice the memory
@@ -114,7 +114,9 @@ def select(runner: Runner, sources: Sources, role: Role, listed: pa.Table | None
     wanted, stored = pa.array([], wide_type(sources.id_type)), None
     if listed is not None:
         on_side = pc.equal(listed["side"], role.side).fill_null(True) if role.side else None
-        wanted = pc.unique(wide(listed["id"] if on_side is None else listed["id"].filter(on_side)))
+        wanted = pc.unique(
+            widened(listed["id"] if on_side is None else listed["id"].filter(on_side))
+        )
         stored = store(runner.folder, "listed", 0, Ids(wanted))
     files, known = sources.files, np.zeros(len(wanted), bool)
     job = files, role, sources.version.id_columns, stored, runner.folder
@@ -134,7 +136,7 @@ def _select(
 ) -> tuple[Selection, np.ndarray]:
     """Also returns where in the list its vertices are."""
     table = files[number].read(id_columns)
-    ids, rows, places = wide(table["id"]), np.arange(len(table)), np.empty(0, np.int32)
+    ids, rows, places = widened(table["id"]), np.arange(len(table)), np.empty(0, np.int32)
     if role.side:
         rows = rows[pc.equal(table[id_columns[-1]], role.side).to_numpy()]
     if listed:

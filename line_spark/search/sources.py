@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 from line_spark.errors import InputError, LineError
 from line_spark.fs import Location
 from line_spark.store.output_folder import OutputFolder
-from line_spark.store.tables import ARROW_IDS, EMBEDDINGS, take_rows
+from line_spark.store.tables import ARROW_IDS, EMBEDDINGS, take_rows, wide_type
+from line_spark.store.tables import widened as wide  # noqa: F401 (analysis/ takes it from here)
 from line_spark.store.version import Version
 
 
@@ -121,13 +122,3 @@ def _summary_for(version: Version, folder: Location) -> dict[str, Any]:
             f"'{version.name}'. Choose that one with --version, or run `infer` again."
         )
     return summary
-
-
-def wide_type(id_type: pa.DataType) -> pa.DataType:
-    """The type in which ids are compared."""
-    return pa.int64() if pa.types.is_integer(id_type) else pa.large_string()
-
-
-def wide(ids: pa.Array | pa.ChunkedArray) -> pa.Array:
-    ids = ids.cast(wide_type(ids.type))
-    return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids

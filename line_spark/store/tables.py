@@ -30,6 +30,17 @@ def part_name(part: int) -> str:
     return f"part-{part:05d}.parquet"
 
 
+def wide_type(id_type: pa.DataType) -> pa.DataType:
+    """The type in which ids are compared."""
+    return pa.int64() if pa.types.is_integer(id_type) else pa.large_string()
+
+
+def widened(ids: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Ids as one array of their wide type."""
+    ids = ids.cast(wide_type(ids.type))
+    return ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+
+
 def row_groups(count: int, size: int = GROUP_ROWS) -> list[slice]:
     """Work on one of these at a time stays in the cache, and allocates little."""
     return [slice(first, min(first + size, count)) for first in range(0, count, size)]

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import require
-from line_spark.inputs.relations import Edges, naming
+from line_spark.schema import Schema
 
 INTEGERS = ["tinyint", "smallint", "int", "bigint"]
 
@@ -18,37 +18,33 @@ class IdTypes:
     common: str  # it holds every id
     by_type: dict[str, str]  # empty unless the types have names
 
-
-def id_types(edges: Edges) -> IdTypes:
-    schema, kinds = edges.schema, []
-    by_type: dict[str, str] = {}
-    for number, relation in enumerate(schema.relations):
-        table = edges.table_of(number)
-        with naming(table.name):
-            ends = _end_types(table.rows, table.settings)
-        kinds += ends
-        for side, kind in zip((relation.source, relation.target), ends, strict=True):
-            before = by_type.setdefault(schema.types[side], kind)
-            if (before == "string") != (kind == "string"):
-                whose = f"'{schema.types[side]}'" if schema.type_column else "vertices"
-                raise InputError(
-                    f"In the relation '{relation.name}', the ids of {whose} are {kind}, but "
-                    f"elsewhere they are {before}.\nCast them to one type, or set id_type."
-                )
-            by_type[schema.types[side]] = _widest([before, kind])
-    return IdTypes(_widest(kinds), by_type if schema.type_column == "type" else {})
+    @classmethod
+    def of(cls, schema: Schema, ends: list[list[str]]) -> "IdTypes":
+        """From the types of each relation's two columns."""
+        by_type: dict[str, str] = {}
+        for relation, kinds in zip(schema.relations, ends, strict=True):
+            for side, kind in zip((relation.source, relation.target), kinds, strict=True):
+                before = by_type.setdefault(schema.types[side], kind)
+                if (before == "string") != (kind == "string"):
+                    whose = f"'{schema.types[side]}'" if schema.type_column else "vertices"
+                    raise InputError(
+                        f"In the relation '{relation.name}', the ids of {whose} are {kind}, but "
+                        f"elsewhere they are {before}.\nCast them to one type, or set id_type."
+                    )
+                by_type[schema.types[side]] = _widest([before, kind])
+        return cls(_widest(by_type.values()), by_type if schema.type_column == "type" else {})
 
 
 def id_type(rows: DataFrame, settings: Settings) -> str:
     """The type that holds the ids of both columns of one table."""
-    return _widest(_end_types(rows, settings))
+    return _widest(end_types(rows, settings))
 
 
 def _widest(kinds: Iterable[str]) -> str:
     return max(kinds, key=[*INTEGERS, "string"].index)
 
 
-def _end_types(rows: DataFrame, settings: Settings) -> list[str]:
+def end_types(rows: DataFrame, settings: Settings) -> list[str]:
     kinds = {}
     for given, flag in [(settings.src_col, "--src-col"), (settings.dst_col, "--dst-col")]:
         name = require(rows, given, flag)
