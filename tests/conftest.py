@@ -9,6 +9,11 @@ ROOT = Path(__file__).parent.parent
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+# For every driver that a test starts. Jobs here are too short to repay the optimising compiler, but
+# without it the code cache shrinks to 48 MB, and Spark then compiles the same code again and again.
+os.environ.setdefault(
+    "SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -22,7 +27,11 @@ def spark(tmp_path_factory):
     session = (
         SparkSession.builder.master("local[2,2]")
         .config("spark.ui.enabled", "false")
-        .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")  # jobs here are short
+        .config("spark.python.unix.domain.socket.enabled", "true")  # TCP delays every task
+        .config("spark.python.sql.dataFrameDebugging.enabled", "false")
+        .config("spark.sql.codegen.cache.maxEntries", "2000")
+        .config("spark.sql.ui.explainMode", "simple")
+        .config("spark.ui.showConsoleProgress", "false")
         .config("spark.sql.shuffle.partitions", "2")
         .config("spark.sql.warehouse.dir", str(home / "warehouse"))
         .config("spark.executorEnv.PYTHONPATH", str(ROOT))

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -39,6 +40,7 @@ class StoreLife(RuleBasedStateMachine):
         self.patch = pytest.MonkeyPatch()
         self.patch.setattr(lease.Process, "current", lambda: lease.Process(self.pid, 0, "test"))
         self.patch.setattr(lease.Process, "is_running", lambda owner: owner.pid not in self.dead)
+        self.patch.setattr(os, "fsync", lambda _: None)  # processes die here, but not the machine
         for name in ("writer", "delete"):
             self.patch.setattr(Location, name, self.fused(getattr(Location, name)))
 
