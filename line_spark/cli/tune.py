@@ -63,7 +63,7 @@ def add_commands(commands: Any) -> None:
         metavar="SHARE",
         help="of the edges: the latest by --time-col, or at random (default: 0.2)",
     )
-    links.add_argument("-k", "--top", dest="k", type=count, help="score NDCG@K (default: 10)")
+    links.add_argument("-k", "--top", dest="k", type=count, help="score NDCG@K (default: 100)")
     links.add_argument(
         "--max-users", type=count, metavar="N", help="score a sample of this many; else as evaluate"
     )

@@ -7,8 +7,6 @@ import numpy as np
 
 from line_spark.analysis.scores import Estimate
 
-STANDARD_ERRORS = 2  # that a gain must exceed
-
 
 @dataclass(frozen=True)
 class Score:
@@ -48,8 +46,8 @@ def gain(runs: Sequence[Score], over: Sequence[Score], between_seeds: float) -> 
     return _estimate(difference, between_seeds * (1 / len(runs) + 1 / len(over)))
 
 
-def is_clear(found: Estimate, least: float) -> bool:
-    return found.error is not None and found.value > max(least, STANDARD_ERRORS * found.error)
+def is_clear(found: Estimate, least: float, standard_errors: float) -> bool:
+    return found.error is not None and found.value > max(least, standard_errors * found.error)
 
 
 def _estimate(score: Score, from_seeds: float) -> Estimate:

@@ -41,7 +41,8 @@ from line_spark.tuning.result import Tuning
 from line_spark.tuning.search import Search
 from line_spark.tuning.trials import Scoring, TrialRunner
 
-_HOLD_OUT, _K = 0.2, 10
+_HOLD_OUT = 0.2
+_K = 100  # a long list tells settings apart on far fewer edges than the top ten do
 _FEWEST_RUNS = 5  # for a change to win: two of the given settings, its own, and two to confirm it
 _PARSERS = {
     "budget": duration,
@@ -79,7 +80,7 @@ def tune(
     min_gain: the least gain that counts, as a share of the score.
     keep: options that must stay as they are, such as "dim".
     relation, hold_out, k, max_users: for edges. The relation to predict, the share to hold out
-        (0.2), the length of each list (10), and the most sources to score.
+        (0.2), the length of each list (100), and the most sources to score.
     side, max_labelled: for labels. The type that they are of, and the most vertices to score.
     """
     started, settings = time.monotonic(), Settings.parse(given)

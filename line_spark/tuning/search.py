@@ -15,6 +15,10 @@ from line_spark.tuning.changes import Changes
 from line_spark.tuning.gains import Score, gain, is_clear, level, mean_of, seed_variance
 from line_spark.tuning.result import Confirmation, Trial, Verdict
 
+# Standard errors that a gain must exceed. By chance, one of 20 changes passes the first in about a
+# tenth of all searches, and a leader passes the second in one of 40.
+_TO_LEAD, _TO_CONFIRM = 2.5, 2
+_BEYOND_DOUBT = 5  # below this, a gain must also hold with a second seed
 _MOST_CONFIRMING_SEEDS = 2
 
 
@@ -139,9 +143,15 @@ class Search:
         if failures and not self._given.runs[0].gate_failures:
             candidate.problem = f"it would fail the quality gate: {failures[0]}."
             return
-        found = gain(candidate.scores, self._leader.scores, self._between_seeds)
-        if is_clear(found, self._min_gain * mean_of(self._leader.scores).value):
+        is_close = self._leads(candidate, _TO_LEAD) and not self._leads(candidate, _BEYOND_DOUBT)
+        if is_close and self._fits(candidate):
+            self._train(candidate)
+        if self._leads(candidate, _TO_LEAD):
             candidate.led, self._leader = True, candidate
+
+    def _leads(self, candidate: _Candidate, standard_errors: float) -> bool:
+        found = gain(candidate.scores, self._leader.scores, self._between_seeds)
+        return is_clear(found, self._min_gain * mean_of(self._leader.scores).value, standard_errors)
 
     @property
     def _between_seeds(self) -> float:
@@ -185,5 +195,5 @@ class Search:
     def _verdict(self, check: Confirmation | None) -> Verdict:
         if not check:
             return "out_of_time"
-        is_confirmed = is_clear(check.gain, self._min_gain * check.given.value)
+        is_confirmed = is_clear(check.gain, self._min_gain * check.given.value, _TO_CONFIRM)
         return "improved" if is_confirmed else "not_confirmed"
