@@ -20,7 +20,8 @@ LAYERS = [
     "pipeline infer search",
     "analysis",
     "tuning",
-    "ml cli demo __init__",
+    "ml cli demo",
+    "__init__",
 ]
 
 

@@ -148,11 +148,9 @@ def test_neighbours_of_a_list(cli, clubs):
 def test_the_python_calls_agree(spark, shop):
     model, rows = LINEModel.open(str(shop / "store")), pd.read_parquet(shop / "edges.parquet")
     scores, bought = link_scores(shop, "type == 'buy'").loc[[0, 3]], rows.query("type == 'buy'")
-    on_spark = model.recommend(spark.createDataFrame(bought), 4, ids=[3, 0]).toPandas()
+    on_spark = model.recommend_all(4, ids=[3, 0], edges=spark.createDataFrame(bought)).toPandas()
     assert recall(on_spark, scores, 4) == 1
-    assert (
-        recall(model.embeddings.recommend([3, 0], 4, leave_out=bought).to_pandas(), scores, 4) == 1
-    )
+    assert recall(model.embeddings.recommend([3, 0], 4, edges=bought).to_pandas(), scores, 4) == 1
     nearest = model.neighbours(2, ids=[3], side="dst").toPandas().neighbour.tolist()
     assert nearest == [each.id for each in model.similar(3, 2, "dst")]
     with pytest.raises(InputError, match="k must be"):

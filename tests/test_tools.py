@@ -6,14 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from gensim.models import KeyedVectors
-from pyspark.ml import Pipeline, PipelineModel
-from pyspark.ml.evaluation import Evaluator
-from pyspark.ml.tuning import CrossValidator
 
-from line_spark import LINE, Embeddings, LINEModel
+from line_spark import Embeddings, LINEModel
 from line_spark.analysis.labels import read_labels
 from line_spark.demo import planted
-from line_spark.errors import InputError
 from line_spark.store.catalog import Store
 from tests.helpers import ROOT, fit, run
 
@@ -73,74 +69,6 @@ def test_an_id_that_word2vec_cannot_hold(cli, awkward, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_the_report_in_chromium(cli, awkward, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    pd.DataFrame({"id": [AWKWARD, "1", "2", "3"], "label": ["<b>", "odd", "<b>", "odd"]}).to_csv(
-        tmp_path / "labels.csv"
-    )
-    cli(
-        "report", awkward, "--labels", tmp_path / "labels.csv", "--output", tmp_path / "report.html"
-    )
-    with sync_playwright() as playwright:
-        page, events = (
-            playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(),
-            [],
-        )
-        for event in ("pageerror", "dialog", "request", "console"):
-            page.on(event, lambda what: events.append(what))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert page.locator("#map circle").count() == 4
-        page.fill("#search", "ONERROR")
-        page.locator("circle.found").hover()
-        assert page.inner_text("#tip").startswith(f"{AWKWARD}\nlabel <b>")
-        assert (page.locator("img").count(), page.locator("#loss polyline").count()) == (0, 1)
-        assert len(events) == 1, "only the page itself was requested"
-
-
-def test_the_estimator_in_a_pipeline(spark, tmp_path):
-    edges = spark.createDataFrame(planted(120, 900, 3).set_axis(["user", "item"], axis=1))
-    before = sorted(spark.sql("SET").collect())
-    LINE(dim=16, srcCol="user").setDstCol("item").setOrder(2).save(str(tmp_path / "estimator"))
-    Pipeline(stages=[LINE.load(str(tmp_path / "estimator"))]).fit(edges).save(
-        str(tmp_path / "model")
-    )
-    pipeline = PipelineModel.load(str(tmp_path / "model"))
-    model = pipeline.stages[0]
-    rows = pipeline.transform(spark.createDataFrame([(3, 999)], "user int, item int")).collect()
-    assert rows[0].user_vector == model.vectors.where("id = 3").first().vector
-    assert rows[0].item_vector is None
-    assert {id_ % 3 for id_, _ in model.similar(3, 5)} == {0}
-    assert [
-        row.id
-        for row in model.infer(spark.createDataFrame([(500, 3)], "user int, item int")).collect()
-    ] == [500]
-    assert sorted(spark.sql("SET").collect()) == before
-    pipeline.write().overwrite().save(str(tmp_path / "model"))
-    assert PipelineModel.load(str(tmp_path / "model")).stages[0].vectors.count() == 120
-    model.save(str(tmp_path / "alone"))
-    with pytest.raises(InputError, match="cannot be saved there"):
-        LINEModel.load(str(tmp_path / "alone")).write().overwrite().save(f"file://{tmp_path}")
-    with pytest.raises(InputError, match="Did you mean 'dim'"):
-        LINE(dims=3)
-
-
-def test_the_folds_of_a_cross_validator_publish_nothing(spark, tmp_path):
-    class Rows(Evaluator):
-        def _evaluate(self, dataset):
-            return dataset.count()
-
-    line = LINE(dim=8, order=2, samples="300K", output=tmp_path)
-    edges = spark.createDataFrame(planted(120, 900, 3))
-    grid = [{line.negatives: 3}]
-    CrossValidator(
-        estimator=Pipeline(stages=[line]), estimatorParamMaps=grid, evaluator=Rows(), numFolds=2
-    ).fit(edges)
-    (only,) = Store.at(tmp_path).versions()
-    assert (only.manifest.parent, only.manifest.rows) == (None, edges.count())
-
-
 def test_a_stores_path_is_not_a_glob(spark, clubs, awkward, tmp_path):
     shutil.copytree(awkward, tmp_path / "run1 %41")
     store = shutil.copytree(clubs / "store", tmp_path / "run[1] %41")
@@ -174,14 +102,6 @@ def test_recommend_leaves_out_just_the_rows_that_were_trained_on(cli, tmp_path):
             command += ["--where", where]
         found = {int(line.split()[2]) for line in cli(*command).splitlines()}
         assert found == set(Embeddings.open(tmp_path / store).ids) - linked
-
-
-def test_the_model_opens_a_store(spark, clubs):
-    people = spark.createDataFrame([("jazz-3",), ("nobody",), (None,)], "id string")
-    found = {
-        row.id: row.vector for row in LINEModel.open(clubs / "store").transform(people).collect()
-    }
-    assert (len(found["jazz-3"]), found["nobody"], found[None]) == (32, None, None)
 
 
 def test_the_readmes_examples(spark, cli, tmp_path, monkeypatch):

@@ -116,9 +116,9 @@ def test_one_table_with_a_relation_column(spark, store, tables, tmp_path):
         copy.amend(settings=copy.manifest.settings | one_table | {"relations": relations})
     )
     for found in (
-        model.recommend(spark.createDataFrame(rows), 5, relation="buy"),
+        model.recommend_all(5, relation="buy", edges=spark.createDataFrame(rows)),
         model.embeddings.recommend(k=5, relation="buy"),
-        model.embeddings.recommend(k=5, relation="buy", leave_out=rows),
+        model.embeddings.recommend(k=5, relation="buy", edges=rows),
     ):
         found = found.to_pandas() if isinstance(found, pa.Table) else found.toPandas()
         np.testing.assert_allclose(scores_in(found), expected(model.embeddings, tables), atol=1e-4)
@@ -160,7 +160,7 @@ def test_types_are_kept_apart(spark, cli, store, tmp_path):
     cli("export", store, "--faiss=target", "--relation=buy", "--output", tmp_path / "index")
     index = faiss.read_index(str(tmp_path / "index/index.faiss"))
     _, [rows] = index.search(model.column("query", rows=model.rows([7], "user")), 5)
-    best = model.recommend([7], 5, relation="buy", leave_out={"src": [0], "dst": [0]})
+    best = model.recommend([7], 5, relation="buy", edges={"src": [0], "dst": [0]})
     ids = pd.read_parquet(tmp_path / "index/ids.parquet").id
     assert ids[rows].tolist() == best["recommended"].to_pylist()
 

@@ -1,6 +1,5 @@
 """A trained version, without Spark."""
 
-import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -11,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from line_spark.analysis.searches import Path, Searches
+from line_spark.analysis.searches import Searches
 from line_spark.errors import InputError, UnknownIdError
+from line_spark.inputs.in_memory import Path
+from line_spark.python_calls import python_call
 from line_spark.records import take
 from line_spark.search.questions import type_flags
 from line_spark.store.catalog import Store
@@ -20,6 +21,8 @@ from line_spark.store.tables import EMBEDDINGS, as_matrix, sides_of
 from line_spark.store.version import Version
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from line_spark.infer.fold_in import FrozenModel, KnownRows
 
 Weighted = Iterable[Any] | Mapping[Any, float]
@@ -43,9 +46,10 @@ class Embeddings(Searches):
         self.version = version
 
     @classmethod
+    @python_call
     def open(
         cls,
-        store: "str | os.PathLike[str]",
+        store: Path,
         version: str | None = None,
         as_of: str | date | None = None,
     ) -> "Embeddings":
@@ -94,6 +98,29 @@ class Embeddings(Searches):
             out[mine] = values
         return np.empty(0) if out is None else out
 
+    @python_call
+    def to_pandas(self, column: str = "vector", side: str | None = None) -> "pd.DataFrame":
+        """A row for each vertex, and a column for each dimension: `vector_0` and so on.
+
+        The index is the id. With several types it is the type and the id, unless `side` picks one.
+        """
+        import pandas as pd
+
+        version, schema = self.version, self.version.schema
+        if column not in (known := version.columns(EMBEDDINGS)[len(version.id_columns) :]):
+            raise InputError(f"column must be one of {', '.join(known)}, not {column!r}.")
+        rows = None
+        if side:
+            rows = np.flatnonzero(self.sides == schema.side(side))
+            ids = _in_own_kind(self.vertices["id"].take(rows), version, schema.side(side))
+            index = pd.Index(ids, name="id")
+        else:
+            index = self.vertices.to_pandas().set_index(version.id_columns[::-1]).index
+        values = self.column(column, rows=rows)
+        names = [f"{column}_{at}" for at in range(values.shape[1])] if values.ndim > 1 else [column]
+        return pd.DataFrame(values, index, names, copy=False)
+
+    @python_call
     def rows(self, ids: Iterable[Any], side: str | None = None) -> np.ndarray:
         """The row of each id. An unknown id is an error: choose the known ones with `has`."""
         ids = list(ids)
@@ -105,6 +132,7 @@ class Embeddings(Searches):
             )
         return rows
 
+    @python_call
     def has(self, ids: Iterable[Any], side: str | None = None) -> np.ndarray:
         """For each id, whether it is a vertex."""
         return self._look_up(ids, side)[1]
@@ -141,6 +169,7 @@ class Embeddings(Searches):
         self._require_one(id_, self.sides[rows].tolist())
         return int(rows[0])
 
+    @python_call
     def similar(
         self, id_: Any, k: int = 10, side: str | None = None, inferred: Path | None = None
     ) -> list[Similar]:
@@ -192,6 +221,7 @@ class Embeddings(Searches):
             self.version, self.column("degree"), self.sides, quantized
         )
 
+    @python_call
     def infer(
         self,
         neighbours: Weighted,

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from line_spark.errors import InputError
+from line_spark.inputs.in_memory import as_arrow
 from line_spark.inputs.like_version import LinkTable, for_existing_links, for_inferred_links
 from line_spark.inputs.plain import PlainEdges
 from line_spark.search.questions import LinkQuestion
@@ -54,8 +55,8 @@ def plain_links(
 
 
 def given_links(sources: Sources, question: LinkQuestion, pairs: Any) -> pa.Table:
-    """From a table of Arrow's or pandas', or a mapping, with the columns of training."""
-    rows, links = pa.table(pairs), []
+    """From a table in memory, with the columns of training."""
+    rows, links = as_arrow(pairs), []
     for table in link_tables(sources, question, IN_MEMORY):
         settings = table.settings
         ends = [settings.src_col, settings.dst_col]

@@ -1,6 +1,5 @@
 """Scoring a stored version on later edges."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,16 +14,17 @@ from line_spark.analysis.embeddings import Embeddings
 from line_spark.analysis.link_sample import sample_links
 from line_spark.analysis.link_scores import Scorer, score_links
 from line_spark.analysis.scores import LinkEvaluation
+from line_spark.config import Settings
 from line_spark.errors import InputError
 from line_spark.inputs.columns import reading
-from line_spark.inputs.lakes import TABLE
+from line_spark.inputs.in_memory import is_path, rows_like
 from line_spark.inputs.like_version import LinkTable, for_existing_links
+from line_spark.inputs.workspace import Workspace
+from line_spark.python_calls import python_call, settings_as_parameters, taking
 from line_spark.schema import Relation
-from line_spark.spark.session import start_session
 from line_spark.store.manifest import is_hashed
 from line_spark.store.version import Version
 
-Edges = str | os.PathLike[str] | DataFrame
 MOST_K = 1_000
 MOST_USERS, FEW_USERS, MOST_SCORES = 100_000, 2_000, 2 * 10**9
 # How a table is read, as against which of its rows are.
@@ -38,11 +38,15 @@ _READING = (
     "dst_col",
     "relation_col",
 )
+_UNUSED = ("exclude_ids", "max_null_share")
+_OPTIONS = [name for name in Settings().group("Input") if name not in _UNUSED]
 
 
+@taking(settings_as_parameters(_OPTIONS))
+@python_call
 def evaluate_links(
     model: Embeddings,
-    test: Edges,
+    test: Any,
     *,
     k: int = 10,
     relation: str | None = None,
@@ -50,13 +54,15 @@ def evaluate_links(
     against: Embeddings | None = None,
     test_where: str | None = None,
     leave_out: str | None = None,
-    edges: Edges | None = None,
+    edges: Any = None,
     max_users: int | None = None,
     spark: SparkSession | None = None,
+    work_dir: str | None = None,
     **options: Any,
 ) -> LinkEvaluation:
     """Rank every candidate for each user in `test`, as `recommend` would, and score the ranks.
 
+    test: later edges, as a path or in any other form that `LINE.fit` takes.
     relation: the one to predict. Only its rows are tested, and by default left out.
     history: whether a pair in another relation gets its bonus.
     against: another version, which is scored on the same users and the same earlier rows.
@@ -64,6 +70,7 @@ def evaluate_links(
     leave_out: SQL condition for the earlier rows that may not be recommended; else all.
     edges: the earlier rows; else those that `model` was trained on.
     max_users: score a sample of this many; else as many as is quick.
+    work_dir: where executors can read a copy of a table in memory.
     options: input options. `where` and the others that choose rows are for the earlier rows.
         `src_col` and the others that say how to read are for `test` and `edges`.
     """
@@ -81,13 +88,15 @@ def evaluate_links(
     which = {name: value for name, value in options.items() if name not in _READING}
     # Each row as it is written: its source is the user.
     arcs = [replace(each, directed=True) for each in relations]
+    test, edges = (rows_like(version, each, relation, how) for each in (test, edges))
     test_tables = _tables(version, test, how | {"where": test_where}, arcs)
     tables = _tables(version, edges, which if edges is None else options, relations)
     paths = [each.settings.edges for each in (*test_tables, *tables)]
-    spark = spark or _session(test, edges, *paths)
+    workspace = Workspace(spark, work_dir) if spark else Workspace.of(work_dir, test, edges, *paths)
+    spark = workspace.spark
     with reading(" or ".join(map(str, dict.fromkeys(paths)))):
-        later = EarlierRows.open(spark, version.schema, test_tables, _frame(test))
-        earlier = EarlierRows.open(spark, version.schema, tables, _frame(edges))
+        later = EarlierRows.open(spark, version.schema, test_tables, _frame(workspace, test))
+        earlier = EarlierRows.open(spark, version.schema, tables, _frame(workspace, edges))
         scored = {relation, *(name for each in scorers for name in each.question.bonuses)}
         by_relation = {
             each.name: earlier.of_relation(each.name) for each in relations if each.name in scored
@@ -120,18 +129,11 @@ def default_users(model: Embeddings, relation: Relation) -> int:
 
 
 def _tables(
-    version: Version, table: Edges | None, options: Mapping[str, Any], relations: list[Relation]
+    version: Version, table: Any, options: Mapping[str, Any], relations: list[Relation]
 ) -> list[LinkTable]:
-    address = "a DataFrame" if isinstance(table, DataFrame) else table
+    address = table if table is None or is_path(table) else "a DataFrame"
     return for_existing_links(version, {**options, "edges": address}, relations)
 
 
-def _frame(table: Edges | None) -> DataFrame | None:
-    return table if isinstance(table, DataFrame) else None
-
-
-def _session(*tables: Edges | None) -> SparkSession:
-    if frames := [table for table in tables if isinstance(table, DataFrame)]:
-        return frames[0].sparkSession
-    catalog = any(str(table).startswith(TABLE) for table in tables)
-    return SparkSession.getActiveSession() or start_session("line-spark evaluate", catalog)
+def _frame(workspace: Workspace, table: Any) -> DataFrame | None:
+    return None if table is None or is_path(table) else workspace.frame(table)

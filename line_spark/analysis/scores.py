@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from line_spark.analysis import score_tables
+from line_spark.errors import InputError
 from line_spark.printing import Printable
 from line_spark.python_calls import in_python_terms
+from line_spark.store.figures import GateReport
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,14 @@ class HeldOutEvaluation(Printable):
 
     edges: int
     auc: dict[str, Estimate]  # by model, such as "order 2"
+
+    @classmethod
+    def of(cls, gate: GateReport) -> "HeldOutEvaluation":
+        found = {name: each.held_out_auc for name, each in gate.models.items() if each.held_out_auc}
+        if not found:
+            raise InputError("Too few edges were held out of this version. Give labels or test.")
+        estimates = {name: Estimate(auc.value, auc.error) for name, auc in found.items()}
+        return cls(max(auc.edges for auc in found.values()), estimates)
 
     def __str__(self) -> str:
         return score_tables.held_out_table(self)

@@ -13,7 +13,9 @@ from line_spark.analysis.recommend import Recommend
 from line_spark.analysis.serving import collect, publish
 from line_spark.errors import InputError
 from line_spark.fs import Location
+from line_spark.inputs.in_memory import Path
 from line_spark.inputs.like_version import inputs_of
+from line_spark.python_calls import python_call
 from line_spark.search.job import RECALL, Goal
 from line_spark.search.questions import next_links
 from line_spark.search.selection import id_list
@@ -21,12 +23,11 @@ from line_spark.search.sources import Sources
 from line_spark.store.output_folder import OutputFolder
 from line_spark.store.version import Version
 
-Path = str | os.PathLike[str]
-
 
 class Searches:
     version: Version
 
+    @python_call
     def recommend(
         self,
         ids: Iterable[Any] | None = None,
@@ -35,27 +36,27 @@ class Searches:
         relation: str | None = None,
         history: bool = True,
         candidates: Iterable[Any] | None = None,
-        leave_out: Any = None,
+        edges: Any = None,
         inferred: Path | None = None,
         recall: float = RECALL,
     ) -> pa.Table:
         """`id`, `rank`, `recommended`, `score` and `popular`, for these vertices or all.
 
-        `leave_out` is a table of links, Arrow's or pandas', with the id columns of training. By
+        `edges` is a table of the links to leave out, with the id columns of training. By
         default it is the rows that were trained on, if those are plain Parquet files. With a
         `relation`, rows of the others are not left out, and get a bonus unless `history` is off.
         """
         version, goal = self.version, Goal(k, recall)
         question = next_links(version, relation, history)
         sources = Sources.of(version, inferred, question.columns)
-        if leave_out is None:
+        if edges is None:
             existing = plain_links(sources, question, link_tables(sources, question, {}))
         else:
-            existing = lambda _: given_links(sources, question, leave_out)  # noqa: E731
+            existing = lambda _: given_links(sources, question, edges)  # noqa: E731
         if not existing:
             raise InputError(
                 "The rows that were trained on cannot be read without Spark. "
-                "Give `leave_out`, or use `LINEModel.recommend`."
+                "Give `edges`, or use `LINEModel.recommend`."
             )
         lists = (
             id_list(version, ids, question.askers.side),
@@ -63,6 +64,7 @@ class Searches:
         )
         return collect(Recommend(sources, question, goal, existing, *lists), version)
 
+    @python_call
     def neighbours(
         self,
         ids: Iterable[Any] | None = None,
@@ -76,6 +78,7 @@ class Searches:
         version, sources = self.version, Sources.of(self.version, inferred)
         return collect(Neighbours(sources, Goal(k, recall), id_list(version, ids), side), version)
 
+    @python_call
     def export_index(
         self,
         output: Path,

@@ -6,16 +6,18 @@ Their libraries are optional, so an object is recognised by what it can do.
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from line_spark.config import Settings
 from line_spark.errors import InputError
+from line_spark.inputs.like_version import stored_options
 from line_spark.log import log
+from line_spark.store.version import Version
 
-Path: TypeAlias = "str | os.PathLike[str]"
+Path = str | os.PathLike[str]
 _NOT_ONE_TYPE = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
 
 
@@ -29,9 +31,13 @@ def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def is_spark_frame(value: Any) -> bool:
+    return hasattr(type(value), "mapInArrow")
+
+
 def as_arrow(table: Any) -> pa.Table:
     """From pandas, Polars, Arrow, Spark, or a mapping of names to columns."""
-    if hasattr(table, "sparkSession"):
+    if is_spark_frame(table):
         return table.toArrow() if hasattr(type(table), "toArrow") else as_arrow(table.toPandas())
     if hasattr(table, "iloc") and table.ndim == 2:
         named = [name for name in table.index.names if name and name not in table.columns]
@@ -73,6 +79,18 @@ def edge_rows(graph: Any, given: Mapping[str, Any]) -> EdgeRows:
             'pandas.DataFrame(pairs, columns=["src", "dst"]), and a matrix as a scipy.sparse one.'
         )
     return EdgeRows(as_arrow(graph))
+
+
+def rows_like(
+    version: Version, graph: Any, relation: str | None, columns: Mapping[str, Any]
+) -> Any:
+    """A graph in memory as a table, read as the version's was. A path or a DataFrame stays as it is."""
+    if graph is None or is_path(graph) or is_spark_frame(graph):
+        return graph
+    kind = version.schema.relation(relation or version.schema.names[0])
+    shape = {"bipartite": not kind.within_type, "directed": kind.directed}
+    given = {name: value for name, value in columns.items() if value}
+    return edge_rows(graph, stored_options(version, kind.name) | shape | given).rows
 
 
 def _from_networkx(graph: Any, given: Mapping[str, Any]) -> EdgeRows:

@@ -39,7 +39,11 @@ class PlainEdges:
             or settings.weight_expr not in (None, "1")
             or settings.format not in (None, "parquet")
         )
-        files = [] if needs_sql else _parquet_files(Path(settings.edges or "").absolute())
+        files = (
+            []
+            if needs_sql
+            else _parquet_files(Path((settings.edges or "").removeprefix("file://")).absolute())
+        )
         if not files or (schema := _common_schema(files)) is None:
             return None
         ends, weight = (settings.src_col, settings.dst_col), settings.weight_col or "weight"

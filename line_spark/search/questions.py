@@ -68,8 +68,20 @@ def similar_links(version: Version, relation: str | None = None) -> LinkQuestion
     """Links by cosine, in a graph with one kind of vertex."""
     role, relations = Role(None, "vector"), relations_like(version.schema, relation)
     return LinkQuestion(
-        role, role, relation=relation, relations=relations, popularity=Role(None, "degree")
+        role,
+        role,
+        1 / version.squared_length,
+        relation=relation,
+        relations=relations,
+        popularity=Role(None, "degree"),
     )
+
+
+def best_links(version: Version, relation: str | None = None, history: bool = True) -> LinkQuestion:
+    """By link vectors, or else by cosine."""
+    if version.settings.links:
+        return next_links(version, relation, history)
+    return similar_links(version, relation)
 
 
 def nearest(version: Version, side: str | None) -> list[Question]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyspark
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from line_spark.errors import LineError
@@ -69,6 +70,13 @@ def start_session(name: str = "line-spark", catalog: bool = False) -> SparkSessi
         if spark.conf.get(key, None) is None:
             spark.conf.set(key, value)
     return spark
+
+
+def current_session(catalog: bool = False) -> SparkSession:
+    """For a Python call: the user's own, whose settings are left alone, or else a new one."""
+    with contextlib.suppress(PySparkRuntimeError):
+        return SparkSession.active()
+    return start_session("line-spark", catalog)
 
 
 def _spark_defaults() -> dict[str, str]:

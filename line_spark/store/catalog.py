@@ -13,6 +13,7 @@ from line_spark.store.manifest import ACCEPTED
 from line_spark.store.version import Version
 
 LATEST = "LATEST"
+SAVED_STORE = "store"  # in a saved model, beside the `metadata` of Spark ML
 
 
 def folder_name(version: str) -> str:
@@ -29,7 +30,16 @@ class Store:
 
     @classmethod
     def at(cls, path: "str | os.PathLike[str]") -> "Store":
-        return cls(Location.of(path))
+        """The store there, or else the one inside a model or a pipeline that is saved there."""
+        root = Location.of(path)
+        if not root.replaces_atomically or (root / LATEST).exists():
+            return cls(root)
+        saved = _saved_stores(root)
+        if len(saved) > 1:
+            raise InputError(
+                f"{root} holds several models. Give one of: {', '.join(map(str, saved))}."
+            )
+        return cls(saved[0] if saved else root)
 
     @classmethod
     def holding(cls, version: Version) -> "Store":
@@ -96,6 +106,15 @@ class Store:
             oldest = f" The oldest is as of {accepted[0].manifest.time[:19]}." if accepted else ""
             raise InputError(f"{self.root} has no accepted version as of {time[:19]}.{oldest}")
         return current
+
+
+def _saved_stores(folder: Location) -> list[Location]:
+    if not (folder / "metadata").exists():
+        return []
+    if (folder / SAVED_STORE / LATEST).exists():
+        return [folder / SAVED_STORE]
+    inner = [folder / "bestModel", *(folder / "stages").children()]
+    return [store for each in inner for store in _saved_stores(each)]
 
 
 def newest_at(versions: list[Version], time: str) -> Version | None:

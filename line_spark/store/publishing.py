@@ -21,6 +21,10 @@ from line_spark.store.version import Version
 _NEW_SPACE = "add --from-scratch to start a new space"
 
 
+class VersionTakenError(InputError):
+    """A version of this name came from another graph, or other settings."""
+
+
 @dataclass(frozen=True)
 class Draft:
     """The version that a run is to write."""
@@ -97,7 +101,7 @@ def earlier_attempt(run: Run, draft: Draft, fingerprint: str) -> Manifest | None
 def _earlier_version(run: Run, draft: Draft, fingerprint: str) -> Version | None:
     if draft.version.is_complete:
         if draft.version.manifest.fingerprint != fingerprint:
-            raise InputError(
+            raise VersionTakenError(
                 f"The version '{draft.version.name}' exists, and came from other input or "
                 "settings. Choose another --version."
             )

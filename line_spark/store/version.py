@@ -116,6 +116,12 @@ class Version:
         matrix[dim, dim + 1 + number] = 1  # it picks this relation's popularity
         return matrix
 
+    def as_if(self, manifest: Manifest) -> "Version":
+        """The same files, described by another manifest. Nothing is written."""
+        version = Version(self.folder)
+        vars(version)["manifest"] = manifest
+        return version
+
     def write_manifest(self, manifest: Manifest) -> "Version":
         self.manifest_file.write_json(asdict(manifest))
         return Version(self.folder)

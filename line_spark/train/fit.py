@@ -1,13 +1,9 @@
 """Training one model, from its shards to its rows."""
 
-import contextlib
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from line_spark.array_files import StoredArray
 from line_spark.config import Settings
@@ -16,6 +12,7 @@ from line_spark.models import ORDERS, ModelKind
 from line_spark.preprocess.diff import GraphDiff
 from line_spark.preprocess.graph import Graph
 from line_spark.preprocess.pagerank import pagerank
+from line_spark.spark.progress import Progress
 from line_spark.spark.tasks import TaskRunner
 from line_spark.store.figures import GateReport
 from line_spark.store.lease import GRAPH, Run
@@ -132,9 +129,8 @@ def _train(
                 start = with_copies(temporary.within("start"), start)
             last = rounds.first_checkpoint(tasks, context, routings, start)
     with tasks.progress.stage("train"):
-        for done in _logged(
-            rounds.run_rounds(tasks, context, routings, last), context, last.rounds
-        ):
+        checkpoints = rounds.run_rounds(tasks, context, routings, last)
+        for done in _logged(checkpoints, context, last.rounds, tasks.progress):
             newer = replace(done, clusters=job.clusters)
             checkpoint.save(run, kind.number, newer)
             checkpoint.delete_replaced(last, newer)
@@ -144,30 +140,22 @@ def _train(
 
 
 def _logged(
-    checkpoints: Iterator[Checkpoint], context: TrainingContext, done: int
+    checkpoints: Iterator[Checkpoint], context: TrainingContext, done: int, shown: Progress
 ) -> Iterator[Checkpoint]:
     """Pass on each round's checkpoint and, once the caller has saved it, log a line for it."""
     started, plan, kind = time.perf_counter(), context.plan, context.initializer.kind
     models_left = sum(each.number >= kind.number for each in context.settings.models)
-    bar = tqdm(
-        desc=kind.label,
-        total=plan.rounds,
-        initial=done,
-        unit="round",
-        disable=None,
-        leave=False,
-    )
-    with bar, contextlib.nullcontext() if bar.disable else logging_redirect_tqdm([log]):
-        for last in checkpoints:
-            yield last
-            seconds, progress = time.perf_counter() - started, plan.progress[last.rounds]
-            rate = (progress - plan.progress[done]) / seconds  # of a model, in a second
-            # Early rounds are mostly exchange and late ones mostly training, so take the mean pace.
-            pace = (rate + (last.rounds - done) / plan.rounds / seconds) / 2
-            left = (models_left - (progress + last.rounds / plan.rounds) / 2) / pace
-            log.info(
-                f"{kind.label} round {last.rounds}/{plan.rounds} ({progress:.0%}): "
-                f"loss {last.losses[-1]:.4f}, {plan.samples_for(kind) * rate / 1e6:.1f}M samples/s, "
-                f"{timedelta(seconds=round(left))} left"
-            )
-            bar.update()
+    for last in checkpoints:
+        yield last
+        seconds, progress = time.perf_counter() - started, plan.progress[last.rounds]
+        rate = (progress - plan.progress[done]) / seconds  # of a model, in a second
+        # Early rounds are mostly exchange and late ones mostly training, so take the mean pace.
+        pace = (rate + (last.rounds - done) / plan.rounds / seconds) / 2
+        to_do = models_left - (progress + last.rounds / plan.rounds) / 2
+        left = to_do / pace
+        shown.trained(1 - to_do / len(context.settings.models))
+        log.info(
+            f"{kind.label} round {last.rounds}/{plan.rounds} ({progress:.0%}): "
+            f"loss {last.losses[-1]:.4f}, {plan.samples_for(kind) * rate / 1e6:.1f}M samples/s, "
+            f"{timedelta(seconds=round(left))} left"
+        )
