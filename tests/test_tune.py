@@ -1,5 +1,6 @@
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -101,18 +102,26 @@ def test_the_budget_holds_and_leaves_room_to_confirm(budget):
 def test_a_trial_that_diverges_or_fails_the_gate_cannot_win():
     def truth(settings):
         if settings.learning_rate > 0.025:
-            raise DivergedError
+            raise DivergedError("It diverged.")
         return 0.3 + 0.2 * (settings.order == "2")
 
     found = Simulation(truth, fails_gate=lambda each: each.order == "2").search(max_trials=30)
     problems = {trial.problem for trial in found.trials}
     assert found.changes == {}
-    assert {"training diverged.", "it would fail the quality gate: it collapsed."} < problems
+    assert {"It diverged.", "It would fail the quality gate: it collapsed."} < problems
 
 
 def test_link_vectors_get_only_the_changes_that_move_them():
     steps = changes_from(Settings(bipartite=True, order="2"), GRAPH, tunable(True, ()))
     assert set().union(*steps) == {"samples", "dim", "weight_transform", "sampling_floor"}
+
+
+def test_no_half_life_is_tried_that_would_drop_the_oldest_rows():
+    graph, settings, tried = replace(GRAPH, period=timedelta(days=160)), Settings(time_col="at"), []
+    while steps := [*filter(None, changes_from(settings, graph, ["half_life"]))]:
+        settings = replace(settings, **steps[0])
+        tried.append(settings.half_life)
+    assert tried == ["40d", "10d", "60h"]
 
 
 def test_the_error_of_roc_auc_is_that_of_new_samples():

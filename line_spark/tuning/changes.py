@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from line_spark.config import Settings
+from line_spark.config import Settings, flag
 from line_spark.errors import InputError
+from line_spark.inputs.times import moment_at, window_of
 from line_spark.parsers import duration_of
 from line_spark.preprocess.prepare import GraphStats
 from line_spark.train.plan import choose_effort
@@ -28,16 +29,17 @@ class GraphTraits:
     vertices: int
     arcs: int
     is_weighted: bool
-    period: timedelta | None  # that the rows cover
+    period: timedelta | None  # from the first row to --as-of, as `train` would count ages
 
     @classmethod
     def of(cls, stats: GraphStats, arcs: int, settings: Settings) -> "GraphTraits":
+        """`settings` have the user's --as-of, and not that of a split by time."""
         totals, times = stats.totals, stats.times
         return cls(
             totals.vertices,
             arcs,
             totals.total_weight != totals.edges or settings.weight_transform == "binary",
-            timedelta(microseconds=times.latest - times.earliest) if times else None,
+            window_of(settings)[1] - moment_at(times.earliest) if times else None,
         )
 
 
@@ -88,6 +90,16 @@ def changes_from(settings: Settings, graph: GraphTraits, options: Collection[str
     ]
 
 
+def as_flags(changes: Changes) -> str:
+    def shown(name: str, value: Any) -> str:
+        is_millions = name == "samples" and value and value >= 10**6
+        return (
+            "(default)" if value is None else f"{value / 10**6:g}M" if is_millions else str(value)
+        )
+
+    return " ".join(f"{flag(name)} {shown(name, value)}" for name, value in changes.items())
+
+
 def _rounded(count: float) -> int:
     return max(1, int(float(f"{count:.2g}")))
 
@@ -97,7 +109,7 @@ def _shorter_half_life(settings: Settings, period: timedelta | None) -> str | No
         return None
     now = duration_of(settings.half_life) if settings.half_life else period
     hours = round(min(now, period) / 4 / timedelta(hours=1))
-    # At a hundredth of the period, most rows would weigh nothing and their vertices be lost.
+    # Below a hundredth of the period, the oldest rows would weigh nothing and be dropped.
     if hours * 100 <= period / timedelta(hours=1):
         return None
     return f"{hours}h" if hours < 72 else f"{round(hours / 24)}d"

@@ -100,7 +100,7 @@ def tune(
         return duration_of(budget).total_seconds() - (time.monotonic() - started)
 
     with _scratch(settings, labels) as folder:
-        settings = _for_trials(settings)
+        settings = dated = _for_trials(settings)
         source, features = _open(spark, folder, settings, edges)
         scoring_for: Callable[[Embeddings], Scoring]
         if labels is None:
@@ -115,7 +115,7 @@ def tune(
         if labels is None:
             require_few_vertices(graphs.given.stats.totals.vertices)
         _require_time(graphs.likely_plan(settings).duration.total, seconds_left())
-        traits = GraphTraits.of(graphs.given.stats, graphs.given.graph.arcs, settings)
+        traits = GraphTraits.of(graphs.given.stats, graphs.given.graph.arcs, dated)
         runner = TrialRunner(spark, folder / "runs", graphs, scoring_for)
         steps = partial(changes_from, graph=traits, options=options)
         found = Search(runner, settings, steps, seconds_left, min_gain).run(max_trials)
@@ -161,7 +161,8 @@ def _require_time(a_run: float, left: float) -> None:
 def _scratch(settings: Settings, labels: Any) -> Iterator[Location]:
     inputs = [*settings.inputs, os.fspath(labels) if is_path(labels) else None]
     folder = Location.of(settings.work_dir or tempfile.gettempdir()) / f"tune-{uuid.uuid4().hex}"
-    Store(folder).require_changeable()
+    if not folder.replaces_atomically:  # each run writes a store there
+        raise InputError("tune needs a --work-dir on s3://, gs:// or a shared mount.")
     require_place_for_store(folder, settings.work_dir, inputs)
     try:
         if folder.is_local and not settings.work_dir:  # others on this machine may not read the ids

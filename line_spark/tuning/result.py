@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from line_spark.analysis.scores import Estimate
-from line_spark.config import Settings, flag
+from line_spark.config import Settings
 from line_spark.fs import Location
 from line_spark.printing import Printable, format_table
+from line_spark.tuning.changes import WEIGHTS, as_flags
 from line_spark.tuning.config_file import as_toml, require_replaceable
 
 Verdict = Literal["improved", "not_confirmed", "no_gain", "out_of_time"]
-_IN_THE_SPACE = ("dim", "order", "smooth")  # a refresh cannot change these
+# A refresh cannot change the first three, and its gate takes other weights for a broken table.
+_NEED_A_COLD_RUN = ("dim", "order", "smooth", *WEIGHTS)
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Trial:
     """One choice of settings, scored on the half of the held-out data that chooses."""
 
     changes: dict[str, Any]  # to the given settings; None stands for the automatic value
+    builds_on: int | None = None  # the trial, from 1, that led when this one began
+    step: dict[str, Any] = field(default_factory=dict)  # how it differs from that trial
     score: Estimate | None = None  # None if it could not be trained
     gain: Estimate | None = None  # over the given settings
     seconds: float | None = None  # to train it once, from the prepared graph
@@ -66,9 +70,11 @@ class Tuning(Printable):
         rows = [
             {
                 "trial": f"{number}{'*' * trial.led}",
-                "changes": _flags(trial.changes) or "(as given)",
+                "settings": f"{trial.builds_on} with {as_flags(trial.step)}"
+                if trial.builds_on
+                else "as given",
                 "score": _text(trial.score),
-                "gain": _text(trial.gain, "+"),
+                "gain on 1": _text(trial.gain, "+"),
                 "seconds": "-" if trial.seconds is None else f"{trial.seconds:,.1f}",
                 "dimensions": str(trial.dimensions or "-"),
             }
@@ -101,7 +107,7 @@ class Tuning(Printable):
             )
         lines.append(
             {
-                "improved": f"The best settings are the given ones with {_flags(self.changes)}.",
+                "improved": f"The best settings are the given ones with {as_flags(self.changes)}.",
                 "not_confirmed": "That does not confirm it, so the given settings are kept.",
                 "no_gain": "No change gained clearly, so the given settings are kept.",
                 "out_of_time": "The budget was too short to try a change and confirm it, so the "
@@ -110,21 +116,11 @@ class Tuning(Printable):
         )
         if self.untried:
             lines.append(f"{self.untried} more change(s) did not fit in --budget or --max-trials.")
-        if self.changes.keys() & _IN_THE_SPACE:
+        if self.changes.keys() & _NEED_A_COLD_RUN:
             lines.append("A store that has the earlier settings needs one run with --from-scratch.")
         if self.changes.get("samples"):
             lines.append("A refresh takes all of --samples too, where it would take a fifth.")
         return lines
-
-
-def _flags(changes: dict[str, Any]) -> str:
-    def shown(name: str, value: Any) -> str:
-        if value is None:
-            return f"the default {flag(name)}"
-        is_millions = name == "samples" and value >= 10**6
-        return f"{flag(name)} {f'{value / 10**6:g}M' if is_millions else value}"
-
-    return " ".join(shown(name, value) for name, value in changes.items())
 
 
 def _text(estimate: Estimate | None, sign: str = "") -> str:

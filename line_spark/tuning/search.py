@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from line_spark.config import Settings
-from line_spark.errors import DivergedError
+from line_spark.errors import DivergedError, InputError, redact
 from line_spark.log import log
-from line_spark.tuning.changes import Changes
+from line_spark.tuning.changes import TUNED, Changes, as_flags
 from line_spark.tuning.gains import Score, gain, is_clear, level, mean_of, seed_variance
 from line_spark.tuning.result import Confirmation, Trial, Verdict
 
@@ -45,6 +45,7 @@ class Runner(Protocol):
 class _Candidate:
     changes: dict[str, Any]
     settings: Settings
+    builds_on: "_Candidate | None" = None
     runs: list[ScoredRun] = field(default_factory=list)
     led: bool = False
     problem: str | None = None
@@ -109,7 +110,7 @@ class Search:
                 for name, value in {**self._leader.changes, **step}.items()
                 if value != getattr(given.settings, name)
             }
-            candidate = _Candidate(changes, replace(given.settings, **changes))
+            candidate = _Candidate(changes, replace(given.settings, **changes), self._leader)
             if self._runner.identity(candidate.settings) not in seen:
                 yield place, candidate
 
@@ -125,10 +126,10 @@ class Search:
     def _train(self, candidate: _Candidate, confirming: bool = False) -> ScoredRun:
         """Each of a candidate's runs has another seed."""
         settings = replace(candidate.settings, seed=candidate.settings.seed + len(candidate.runs))
-        run, number = self._runner.run(settings, confirming), self._tried.index(candidate) + 1
+        run, number = self._runner.run(settings, confirming), self._number(candidate)
         candidate.runs.append(run)
         log.info(
-            f"Trial {number} ({candidate.changes or 'as given'}), seed {settings.seed}, scores "
+            f"Trial {number} ({as_flags(candidate.changes) or 'as given'}), seed {settings.seed}, scores "
             f"{run.choosing.value:.4f}. {max(0, self._seconds_left()):,.0f} s of the budget are left."
         )
         return run
@@ -137,11 +138,11 @@ class Search:
         self._tried.append(candidate)
         try:
             failures = self._train(candidate).gate_failures
-        except DivergedError:
-            candidate.problem = "training diverged."
+        except (DivergedError, InputError) as error:  # the given settings had neither
+            candidate.problem = redact(str(error)).splitlines()[0]
             return
         if failures and not self._given.runs[0].gate_failures:
-            candidate.problem = f"it would fail the quality gate: {failures[0]}."
+            candidate.problem = f"It would fail the quality gate: {failures[0]}."
             return
         is_close = self._leads(candidate, _TO_LEAD) and not self._leads(candidate, _BEYOND_DOUBT)
         if is_close and self._fits(candidate):
@@ -157,18 +158,24 @@ class Search:
     def _between_seeds(self) -> float:
         return seed_variance(each.scores for each in self._tried)
 
+    def _number(self, candidate: _Candidate) -> int:
+        return self._tried.index(candidate) + 1
+
     def _trial(self, candidate: _Candidate) -> Trial:
+        trial = Trial(candidate.changes, led=candidate.led, problem=candidate.problem)
+        if before := candidate.builds_on:
+            own = {name: getattr(candidate.settings, name) for name in TUNED}
+            step = {name: own[name] for name in own if own[name] != getattr(before.settings, name)}
+            trial = replace(trial, builds_on=self._number(before), step=step)
         if not candidate.runs:
-            return Trial(candidate.changes, problem=candidate.problem)
-        scores, noise, is_given = candidate.scores, self._between_seeds, candidate is self._given
-        return Trial(
-            candidate.changes,
+            return trial
+        scores, noise = candidate.scores, self._between_seeds
+        return replace(
+            trial,
             score=level(scores, noise),
-            gain=None if is_given else gain(scores, self._given.scores, noise),
+            gain=gain(scores, self._given.scores, noise) if before else None,
             seconds=candidate.runs[-1].seconds,  # the very first run also starts the workers
             dimensions=candidate.runs[-1].dimensions,
-            led=candidate.led,
-            problem=candidate.problem,
         )
 
     def _confirm(self) -> Confirmation | None:
@@ -185,7 +192,7 @@ class Search:
         leader, given = ([run.confirming for run in each.runs if run.confirming] for each in both)
         noise = self._between_seeds
         return Confirmation(
-            trial=self._tried.index(self._leader) + 1,
+            trial=self._number(self._leader),
             seeds=seeds,
             given=level(given, noise),
             score=level(leader, noise),
