@@ -13,9 +13,11 @@ from sklearn.neighbors import NearestNeighbors
 from line_spark import Embeddings, evaluate_labels
 from line_spark.analysis.report import report, vertex_map
 from line_spark.analysis.report.tsne import tsne
+from line_spark.analysis.scores import LinkEvaluation
 from line_spark.config import Settings
 from line_spark.demo import planted
 from line_spark.errors import InputError
+from line_spark.records import from_json
 from line_spark.store import gate
 from line_spark.store.catalog import Store
 from line_spark.store.figures import Auc
@@ -23,6 +25,7 @@ from tests.helpers import ROOT, fit, run
 from tests.shop import GROUPS, relations_in, shop
 
 AWKWARD = '</script></iframe>"><img src=x onerror=alert(1)> &amp; __STYLE__'
+CATEGORY = "<img src=x>category"
 LONG = "W" * 100
 # Every pair of pieces of text that overprint, and every piece that leaves its card.
 FAULTS = """() => {
@@ -98,10 +101,12 @@ def assert_tidy(page):
 
 @pytest.fixture(scope="module")
 def typed(spark, tmp_path_factory):
-    """A shop with an awkward id, and the labels of its items."""
+    """A shop with an awkward id, type and relation, and the labels of its items."""
     folder, tables = tmp_path_factory.mktemp("typed"), shop(views=1, users=200, items=100)
     tables["in"] = tables["in"].replace({"dst": {"c0": AWKWARD}})
-    fit(spark, None, folder / "store", relations=relations_in(folder, tables), samples="300K")
+    relations = relations_in(folder, tables)
+    relations[-1] |= {"name": AWKWARD, "dst_type": CATEGORY}
+    fit(spark, None, folder / "store", relations=relations, samples="300K")
     labels = [{0: AWKWARD, 1: LONG}.get(item % GROUPS, str(item % GROUPS)) for item in range(100)]
     return folder / "store", pd.DataFrame({"id": range(100), "type": "item", "label": labels})
 
@@ -155,6 +160,13 @@ def test_the_command_scores_as_evaluate_does(cli, show, clubs, nights, tmp_path)
     assert classes["measures"][0]["own"] == {"name": "n298", **asdict(micro.micro_f1)}
     assert [each["other"]["name"] for each in links["contrasts"]] == ["n296"]
     assert tiles(data)["Micro-F1"]["tone"] == "good"
+
+    leaked = from_json(LinkEvaluation, expected | {"warnings": ["It was trained on them."]})
+    given = contents(report(Embeddings.open(nights), links=leaked).html)
+    assert given["verdict"]["findings"][0]["text"] == "It was trained on them."
+    assert tiles(given)["Recall@20"]["tone"] != "good"
+    with pytest.raises(InputError, match="scores of 'n298', not of 'v1'"):
+        report(Embeddings.open(clubs / "store"), links=leaked)
 
     page = show(output.read_text("utf-8"))
     assert f"{recall['own']['value']:.3f} ± " in page.inner_text("#scores")
@@ -216,9 +228,7 @@ def test_labels_that_the_vectors_cannot_predict(clubs):
 def test_users_text_stays_text(show, typed, tmp_path, inline):
     store = Store.at(shutil.copytree(typed[0], tmp_path / "store"))
     version = store.open()
-    # Training refuses such names, but the page must not depend on that.
-    manifest = json.loads(version.manifest_file.read_text().replace('"view"', json.dumps(AWKWARD)))
-    version.manifest_file.write_json(manifest | {"parent": AWKWARD})
+    version.amend(parent=AWKWARD)
     store.version("other").write_manifest(replace(version.manifest, version=AWKWARD))
     found = report(Embeddings(store.open()), labels=typed[1], earlier=0)
 
@@ -229,7 +239,7 @@ def test_users_text_stays_text(show, typed, tmp_path, inline):
         assert AWKWARD in frame.inner_text(panel)
     frame.fill("#search", "ONERROR")
     frame.locator("circle.found").hover(force=True)
-    assert frame.inner_text("#tip").startswith(f"{AWKWARD}\ntype category")
+    assert frame.inner_text("#tip").startswith(f"{AWKWARD}\ntype {CATEGORY}")
     assert page.locator("img").count() == frame.locator("img").count() == 0
     if inline:
         assert page.evaluate("document.querySelector('iframe').contentDocument") is None
@@ -241,7 +251,7 @@ def test_colours_by_label_or_by_type(show, typed):
     page = show(report(Embeddings.open(typed[0]), labels=typed[1]).html)
     assert page.locator("#legend button").count() == GROUPS + 1
     page.select_option("#colouring", "type")
-    assert page.locator("#legend button").all_inner_texts() == ["user", "item", "category"]
+    assert page.locator("#legend button").all_inner_texts() == ["user", "item", CATEGORY]
     page.click("#legend >> text=category")
     picked = page.locator("#map circle:not(.faded)")
     colours = picked.evaluate_all("dots => dots.map(dot => getComputedStyle(dot).fill)")
@@ -254,9 +264,9 @@ def test_small_groups_stay_in_the_sample(typed, monkeypatch):
     monkeypatch.setattr(vertex_map, "MOST_POINTS", 60)
     model = Embeddings.open(typed[0])
     points = pd.DataFrame(contents(report(model).html)["map"]["points"])
-    assert (len(points), (points.type == "category").sum()) == (60, 5)
-    points = pd.DataFrame(contents(report(model, side="category").html)["map"]["points"])
-    assert points.type.tolist() == ["category"] * 7
+    assert (len(points), (points.type == CATEGORY).sum()) == (60, 5)
+    points = pd.DataFrame(contents(report(model, side=CATEGORY).html)["map"]["points"])
+    assert points.type.tolist() == [CATEGORY] * 7
     rare = pd.DataFrame({"id": range(200), "type": "user", "label": ["fine"] * 198 + ["fraud"] * 2})
     points = pd.DataFrame(contents(report(model, labels=rare).html)["map"]["points"])
     assert ((points.labels.str[0] == "fraud").sum(), points.type.nunique()) == (2, 3)

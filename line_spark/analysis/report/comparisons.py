@@ -44,6 +44,6 @@ def compare(
     for version in earlier:
         try:
             compared.pairs.append(evaluate(Embeddings(version)))
-        except LineError as error:  # as when it has other ids, or has lost its files
+        except (LineError, OSError) as error:  # as when it has other ids, or has lost its files
             compared.skipped.append(f"'{version.name}' could not be scored. {error}")
     return compared

@@ -9,7 +9,7 @@ from line_spark.fs import Location
 from line_spark.python_calls import python_call
 from line_spark.store.outputs import require_file_writable
 
-_FRAME_HEIGHT = 820  # pixels: the verdict and the map. The rest scrolls, and the corner resizes it.
+_FRAME_HEIGHT = 900  # pixels: the verdict and the map. The rest scrolls, and the corner resizes it.
 
 
 @dataclass(frozen=True, repr=False)

@@ -57,6 +57,8 @@ def gate_table(manifest: Manifest) -> GateTable:
             "These are the limits of the run that trained this version. Its status comes from a "
             "verdict under other limits or another release."
         )
+    if groups and not figures.held_out_auc:
+        notes.append("The graph is too small or too dense to measure a held-out AUC.")
     if groups and not manifest.parent:
         notes.append("With no parent, there are no changes in the edges and no drift to check.")
     return GateTable(groups, settings.gate != "off", notes)

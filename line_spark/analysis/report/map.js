@@ -9,9 +9,11 @@ function byName(names, nameOf) {
 }
 
 function byLabel(common) {
-  const { groups, groupOf } = byName(common, point => common.findLast(label => point.labels.includes(label)));
+  // In order of name, so that a label keeps its colour from night to night. A vertex shows its rarest.
+  const names = [...common].sort(new Intl.Collator("en", { numeric: true }).compare);
+  const { groups, groupOf } = byName(names, point => common.findLast(label => point.labels.includes(label)));
   return {
-    groups: [...groups, ["other labels", "var(--soft)"], ["no label", GREY]],
+    groups: [...groups, ["other labels", "var(--other)"], ["no label", GREY]],
     groupOf: point => groupOf(point) >= 0 ? groupOf(point) : common.length + !point.labels.length,
   };
 }
@@ -60,7 +62,7 @@ function drawMap(map) {
   let chosen = null; // the group that the legend picks out
   $("map-title").textContent = `Map of ${number(points.length)}${isSample ? ` of ${number(vertices)}` : ""} vertices`;
   $("map-note").textContent = "By t-SNE, so only nearness means something."
-    + (isSample && map.labels.length + map.types.length ? " Small groups have more than their share of the sample." : "");
+    + (isSample && map.labels.length + map.types.length ? " Small groups may have more than their share of the sample." : "");
   for (const point of points) {
     point.dot = add(svg, "circle", { cx: SIZE * point.at[0], cy: SIZE * point.at[1], r: points.length > 500 ? 3.2 : 6, fill: "currentColor" });
   }

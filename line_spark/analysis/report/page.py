@@ -1,4 +1,4 @@
-"""Gathering a report's contents, which page.js and map.js then draw."""
+"""Gathering a report's contents, which page.js then draws."""
 
 import json
 import os
@@ -99,7 +99,7 @@ def _versions(store: Store, version: Version) -> tuple[list[Version], list[str]]
     """Oldest first, with a note if the others cannot be read."""
     try:
         others = [each for each in store.versions() if each.name != version.name]
-    except (InputError, OSError) as error:  # a newer format, or leave to read this version only
+    except (InputError, OSError) as error:  # a newer format, or no right to list the store
         return [version], [f"The store's other versions are left out. {error}"]
     return sorted([version, *others], key=lambda each: each.manifest.position), []
 
