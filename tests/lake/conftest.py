@@ -10,6 +10,7 @@ DELTA = {
     "sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "databricks.delta.snapshotPartitions": "1",
+    "sql.sources.parallelPartitionDiscovery.parallelism": "2",  # or VACUUM runs 10,000 tasks
 }
 ICEBERG = {
     "sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
@@ -31,9 +32,9 @@ def spark_options(jars, settings):
 
 @pytest.fixture
 def in_lake(tmp_path):
-    """Calls a function of tests/lake/scenarios.py under spark-submit, with a format's JARs."""
+    """Calls functions of tests/lake/scenarios.py under spark-submit, with a format's JARs."""
 
-    def call(kind, name):
+    def call(kind, *names):
         env, submit = {"PYTHONPATH": str(ROOT)}, f"{sys.prefix}/bin/spark-submit"
         settings = DELTA | {"ui.enabled": "false"}
         if kind == "iceberg":  # which is not yet built for the newest Spark
@@ -42,7 +43,7 @@ def in_lake(tmp_path):
             settings = ICEBERG | {"sql.catalog.lake.warehouse": f"{tmp_path}/lake"}
         script = ROOT / "tests/lake/scenarios.py"
         return run(
-            submit, *spark_options([kind], settings), script, name, kind, env=env, cwd=tmp_path
+            submit, *spark_options([kind], settings), script, kind, *names, env=env, cwd=tmp_path
         )
 
     return call

@@ -1,4 +1,4 @@
-"""Run under spark-submit, in an empty folder: scenarios.py FUNCTION delta|iceberg"""
+"""Run under spark-submit, in an empty folder: scenarios.py delta|iceberg FUNCTION..."""
 
 import contextlib
 import io
@@ -11,6 +11,8 @@ from line_spark.cli import main
 from line_spark.demo import planted
 from line_spark.spark.session import start_session
 from line_spark.store.catalog import Store
+from line_spark.store.manifest import FEATURES
+from tests.shop import shop
 
 GRAPH = planted(200, 1500, 4)
 
@@ -84,5 +86,42 @@ def tables_in_and_out(spark, kind):
     )
 
 
+def relations_and_features(spark, kind):
+    """Each table is pinned on its own, and the output table has the types."""
+    space, tables = ("default" if kind == "delta" else "lake.db"), shop(0, users=60, items=30)
+    items = spark.range(32).selectExpr("id", "'item' AS type", "concat('w', id % 10) AS feature")
+    frames = {
+        "buy": spark.createDataFrame(tables["buy"]),
+        "in": spark.createDataFrame(tables["in"]),
+    }
+    for name, rows in (frames | {"words": items}).items():
+        rows.coalesce(1).writeTo(f"{space}.shop_{name}").using(kind).create()
+    Path("shop.toml").write_text(
+        "".join(
+            f"[[relations]]\nname = '{name}'\nedges = 'table:{space}.shop_{name}'\n"
+            f"src_type = '{source}'\ndst_type = '{target}'\n"
+            for name, source, target in [("buy", "user", "item"), ("in", "item", "category")]
+        )
+    )
+    train = ["train", "--config=shop.toml", f"--features=table:{space}.shop_words", "--output=shop"]
+    train += ["--dim=8", "--order=2", "--samples=100K", "--gate=off", "--version=v1"]
+    train += [f"--output-table={space}.shop_vectors", f"--output-format={kind}"]
+    with patch.object(pipeline, "prepare_graph", side_effect=OSError("the network failed")):
+        command(*train, expect=1)
+    spark.sql(f"INSERT INTO {space}.shop_buy VALUES (900, 1)")
+    spark.sql(f"INSERT INTO {space}.shop_words VALUES (901, 'item', 'w1')")
+    assert command(*train).count("as the first attempt did") == 2
+
+    snapshots = Store.at("shop").open().manifest.snapshots
+    assert {name: each.format for name, each in snapshots.items()} == dict.fromkeys(
+        ["buy", "in", FEATURES], kind
+    )
+    rows = spark.table(f"{space}.shop_vectors").toPandas()
+    assert rows.type.value_counts().to_dict() == {"user": 60, "item": 32, "category": 7}
+    assert sorted(rows.query("made_from == 'features'").integer_id) == [30, 31]
+
+
 if __name__ == "__main__":
-    globals()[sys.argv[1]](start_session(), sys.argv[2])
+    session = start_session()
+    for function in sys.argv[2:]:
+        globals()[function](session, sys.argv[1])

@@ -2,5 +2,5 @@ import pytest
 
 
 @pytest.mark.parametrize("kind", ["delta", "iceberg"])
-def test_train_refresh_roll_back_and_forget(in_lake, kind):
-    in_lake(kind, "tables_in_and_out")
+def test_tables_are_read_at_a_snapshot_and_follow_the_store(in_lake, kind):
+    in_lake(kind, "tables_in_and_out", "relations_and_features")
