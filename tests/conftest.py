@@ -19,6 +19,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    # xdist would start with the files that have most tests, and leave long ones for the end.
+    config.option.loadscopereorder = False
+
+
+def pytest_collection_modifyitems(items):
+    """Files without Spark are short, so they go last, where they even out the workers."""
+    with_spark = {item.path for item in items if "spark" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in with_spark)
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
