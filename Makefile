@@ -6,7 +6,7 @@ export SPARK_LOCAL_IP ?= 127.0.0.1
 # A small Spark job keeps about one core busy.
 PYTEST := pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test lint test-cluster test-lake bench docs java
+.PHONY: demo test lint test-manual test-cluster test-lake bench docs java
 
 demo: java $(VENV)/.core
 	python -m line_spark.demo out/demo
@@ -18,6 +18,9 @@ test: java $(VENV)/.dev
 
 lint: $(VENV)/.dev
 	ruff check . && ruff format --check . && mypy
+
+test-manual: java $(VENV)/.dev
+	pytest -q -n 2 -o addopts= tests/manual
 
 test-cluster: java $(VENV)/.dev .tools/conda/.done
 	pytest -q -n 2 -o addopts= tests/cluster

@@ -46,19 +46,19 @@ def write_shop(folder: Path, users: int = 1000, items: int = 400, tastes: int = 
 
 
 def write_bank(folder: Path, accounts: int = 1200, groups: int = 30) -> None:
-    """logins.parquet, of accounts on devices, and payments.parquet, over five weeks.
+    """logins.parquet, of accounts on devices, and payments.parquet, over nine weeks.
 
     Accounts share devices within a group, and most fraud comes from three of the groups.
     """
     random = np.random.default_rng(0)
-    logins = planted(accounts, 20 * accounts, groups, mixing=0.05).sample(frac=1, random_state=0)
-    seen = {"account": logins.src, "device": logins.dst, "ts": _times(random, len(logins), 35)}
+    logins = planted(accounts, 30 * accounts, groups, mixing=0.05).sample(frac=1, random_state=0)
+    seen = {"account": logins.src, "device": logins.dst, "ts": _times(random, len(logins), 63)}
     _write(folder / "logins.parquet", seen)
-    account = random.integers(0, accounts, count := 5 * accounts)
+    account = random.integers(0, accounts, count := 10 * accounts)
     is_fraud = random.random(count) < np.where(account % groups < 3, 0.5, 0.005)
     amount = random.lognormal(3 + 0.3 * is_fraud).round(2)
     payments = {"account": account, "amount": amount, "is_fraud": is_fraud.astype(int)}
-    _write(folder / "payments.parquet", payments | {"ts": _times(random, count, 35)})
+    _write(folder / "payments.parquet", payments | {"ts": _times(random, count, 63)})
 
 
 def _times(random: np.random.Generator, count: int, days: int) -> pd.DatetimeIndex:

@@ -7,8 +7,8 @@ from typing import Any
 class Printable:
     """A record that a notebook shows as `print` would."""
 
-    def _repr_pretty_(self, printer: Any, _is_cycle: bool) -> None:
-        printer.text(str(self))
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": str(self)}
 
 
 def format_table(rows: Sequence[Mapping[str, str]], align: Callable[[str, int], str]) -> str:

@@ -1,4 +1,3 @@
-import re
 import shutil
 import sys
 
@@ -11,7 +10,7 @@ from line_spark import Embeddings, LINEModel
 from line_spark.analysis.labels import read_labels
 from line_spark.demo import planted
 from line_spark.store.catalog import Store
-from tests.helpers import ROOT, fit, run
+from tests.helpers import fit, run
 
 AWKWARD = "</script><img src=x onerror=alert(1)> & co"
 
@@ -102,22 +101,6 @@ def test_recommend_leaves_out_just_the_rows_that_were_trained_on(cli, tmp_path):
             command += ["--where", where]
         found = {int(line.split()[2]) for line in cli(*command).splitlines()}
         assert found == set(Embeddings.open(tmp_path / store).ids) - linked
-
-
-def test_the_readmes_examples(spark, cli, tmp_path, monkeypatch):
-    from line_spark.demo import write_clubs
-
-    monkeypatch.chdir(tmp_path)
-    write_clubs(tmp_path / "out/demo", 400)
-    readme = (ROOT / "README.md").read_text().replace("out/", f"{tmp_path}/out/")
-    commands = re.findall(r"^line-spark (.*?)(?: +#.*)?$", readme, re.M)
-    examples = re.findall(r"```python\n(.*?)```", readme, re.S)
-    assert len(commands) >= 4
-    assert examples
-    for command in commands:
-        cli(*command.split())
-    for example in examples:
-        exec(example, {})
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])

@@ -38,7 +38,8 @@ class Progress:
 
     def __enter__(self) -> "Progress":
         log.addFilter(self._note_line)
-        is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        ipython = sys.modules.get("IPython")  # PySpark imports it outside notebooks too
+        is_watched = sys.stderr.isatty() or bool(ipython and ipython.get_ipython())
         self._open = contextlib.ExitStack()
         bar = tqdm(total=1, bar_format=_WITHOUT_BAR, disable=not is_watched, leave=False)
         self._bar = self._open.enter_context(bar)
