@@ -146,6 +146,7 @@ def test_auto_densifies_sparse_graphs_and_large_ones_less():
 
 
 def test_no_segment_holds_a_hubs_whole_list(tasks, monkeypatch):
+    monkeypatch.setattr(aggregate, "_PAIRS_TO_SPLIT", 0)
     monkeypatch.setattr(thresholds, "PARTITION_ENTRIES", 1500)
     monkeypatch.setattr(thresholds, "HUB_PAIRS", 500)
     leaves = np.arange(1, 3201)

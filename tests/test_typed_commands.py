@@ -165,7 +165,7 @@ def test_types_are_kept_apart(spark, cli, store, tmp_path):
     assert ids[rows].tolist() == best["recommended"].to_pylist()
 
     cli("report", store, "--type=category", "--output", tmp_path / "report.html")
-    assert (tmp_path / "report.html").read_text().count('"label": "category"') == 7
+    assert (tmp_path / "report.html").read_text().count('"type": "category"') == 7
     labels = pd.DataFrame({"id": range(ITEMS), "type": "item", "label": np.arange(ITEMS) % GROUPS})
     assert evaluate_labels(model, labels, shares=[0.5]).shares[0].scores[0].micro_f1.value > 0.5
 
