@@ -13,7 +13,8 @@ from line_spark.search.job import Goal, Sink, search
 from line_spark.search.questions import nearest
 from line_spark.search.runner import Runner
 from line_spark.search.selection import Selected, select
-from line_spark.search.sources import Sources, wide
+from line_spark.search.sources import Sources
+from line_spark.store.tables import widened
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Neighbours:
         if self.ids is None or not len(self.ids):
             return 0
         known = pa.concat_arrays([part.ids() for askers in asking for part in askers.parts])
-        listed = pc.unique(wide(self.ids["id"]))
+        listed = pc.unique(widened(self.ids["id"]))
         unknown = listed.filter(pc.invert(pc.is_in(listed, known)))
         if not len(known):
             raise UnknownIdError(

@@ -19,7 +19,8 @@ from line_spark.search.questions import LinkQuestion
 from line_spark.search.runner import Runner
 from line_spark.search.scan import Block
 from line_spark.search.selection import Selection, select, selection_of, slices
-from line_spark.search.sources import Sources, wide
+from line_spark.search.sources import Sources
+from line_spark.store.tables import widened
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -55,7 +56,7 @@ class Recommend:
 
     def __call__(self, runner: Runner, folder: Location) -> Recommended:
         sources, question = self.sources, self.question
-        arcs = self.existing(None if self.ids is None else wide(self.ids["id"]))
+        arcs = self.existing(None if self.ids is None else widened(self.ids["id"]))
         candidates = select(runner, sources, question.candidates, self.allowed)
         if not len(candidates):
             raise InputError("None of the candidates is a vertex that can be recommended.")

@@ -145,13 +145,21 @@ class LINEModel(Serving, Model, DefaultParamsReadable, DefaultParamsWritable):
         side: str | None = None,
         relation: str | None = None,
         k: int = 10,
+        edges: Any = None,
+        earlier: int | None = None,
     ) -> Report:
         """A page with a map of the vertices, the gate's figures, and the scores of `evaluate`.
 
         A notebook shows it inline, and its `save` writes it to a file.
+
+        earlier: how many of the store's earlier versions to score too; else up to 3.
         """
-        links = None if test is None else self._evaluate_links(test, relation=relation, k=k)
-        return report(self.embeddings, labels=labels, links=links, side=side)
+
+        def links(against: Embeddings | None) -> LinkEvaluation:
+            return self._evaluate_links(test, against=against, relation=relation, k=k, edges=edges)
+
+        scored = None if test is None else links
+        return report(self.embeddings, labels=labels, links=scored, side=side, earlier=earlier)
 
     @python_call
     def _transform(self, dataset: DataFrame) -> DataFrame:

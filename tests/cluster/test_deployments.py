@@ -188,6 +188,24 @@ def test_a_store_and_work_folder_on_s3(server, edges, tmp_path, monkeypatch):
     assert server.requests() - before == {"GET": 2}, "one for the size, and one for the bytes"
 
 
+FROM_PYTHON = """
+import pandas as pd
+from pyspark.ml.clustering import KMeans
+from line_spark import LINE, LINEModel
+from line_spark.demo import planted
+
+LINEModel.open("store").save("saved")
+ids = pd.DataFrame({"id": range(500), "at": pd.Timestamp("2100-01-01")})
+model = LINEModel.load("saved").setParams(asOfCol="at", vectorType="mllib", handleInvalid="skip")
+print("found", model.transform(ids).count())
+
+model = LINE(dim=8, order=2).fit(planted(100, 900, 2))
+assert KMeans(k=2, featuresCol="vector", maxIter=2).fit(model.vectors).summary.clusterSizes == [50, 50]
+assert (model.recommend(0, 3).recommended % 2 == 0).all()
+assert "Micro-F1" in model.report({id_: id_ % 2 for id_ in range(100)}).html
+"""
+
+
 def test_the_lowest_versions_that_the_project_allows(environment, edges, tmp_path):
     """Each requirement at its lower bound, on Python 3.10, through every kind of command."""
     project = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -227,13 +245,7 @@ def test_the_lowest_versions_that_the_project_allows(environment, edges, tmp_pat
     assert len(pd.read_parquet(tmp_path / "links")) == 2 * 400
     assert "Micro-F1" in line_spark("evaluate", "store", "--labels=labels.csv")
     assert "399 vectors" in line_spark("export", "store", "--output=vectors.txt")
-    assert "found 399" in python("""
-from pyspark.sql import SparkSession
-from line_spark import LINEModel
-spark = SparkSession.builder.getOrCreate()
-LINEModel.open("store").save("saved")
-print("found", LINEModel.load("saved").transform(spark.range(500)).dropna().count())
-""")
+    assert "found 399" in python(FROM_PYTHON)
 
 
 def test_spark_connect(serve, edges, tmp_path):
@@ -255,6 +267,10 @@ def test_spark_connect(serve, edges, tmp_path):
     run("line-spark", "train", *options, env=remote)
     assert_trained(tmp_path / "store")
     assert "cores=2," in run("python", "-c", SHOW_RESOURCES, env=remote), "which no setting tells"
+    script = FROM_PYTHON.replace(
+        '"saved"', repr(str(tmp_path / "saved"))
+    )  # the server writes there
+    assert "found 400" in run("python", "-c", script, env=remote, cwd=tmp_path)
 
 
 def test_an_install_from_git_that_cannot_write_a_cache(environment, edges, tmp_path):
