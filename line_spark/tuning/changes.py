@@ -105,7 +105,7 @@ def _rounded(count: float) -> int:
 
 
 def _shorter_half_life(settings: Settings, period: timedelta | None) -> str | None:
-    if not (settings.time_col and period):
+    if not (settings.time_col and period) or settings.weight_transform == "binary":
         return None
     now = duration_of(settings.half_life) if settings.half_life else period
     hours = round(min(now, period) / 4 / timedelta(hours=1))

@@ -37,13 +37,12 @@ from line_spark.tuning.config_file import has_credentials, portable
 from line_spark.tuning.graphs import PreparedGraphs
 from line_spark.tuning.label_scoring import LabelScoring
 from line_spark.tuning.link_scoring import LinkScoring, Split
-from line_spark.tuning.result import Tuning
+from line_spark.tuning.result import FEWEST_RUNS, Tuning
 from line_spark.tuning.search import Search
 from line_spark.tuning.trials import Scoring, TrialRunner
 
 _HOLD_OUT = 0.2
 _K = 100  # a long list tells settings apart on far fewer edges than the top ten do
-_FEWEST_RUNS = 5  # for a change to win: two of the given settings, its own, and two to confirm it
 _PARSERS = {
     "budget": duration,
     "max_trials": whole(1),
@@ -152,7 +151,7 @@ def _require_time(a_run: float, left: float) -> None:
     if a_run > left:
         raise InputError(
             f"One run would take at least {a_run:,.0f} s, and reading the graph has left "
-            f"{max(0, left):,.0f} s of --budget. Allow for {_FEWEST_RUNS} runs or more, or tune on "
+            f"{max(0, left):,.0f} s of --budget. Allow for {FEWEST_RUNS} runs or more, or tune on "
             "a part of the graph with --where."
         )
 

@@ -12,6 +12,7 @@ from line_spark.tuning.changes import WEIGHTS, as_flags
 from line_spark.tuning.config_file import as_toml, require_replaceable
 
 Verdict = Literal["improved", "not_confirmed", "no_gain", "out_of_time"]
+FEWEST_RUNS = 5  # for a change to win: two of the given settings, its own, and two to confirm it
 # A refresh cannot change the first three, and its gate takes other weights for a broken table.
 _NEED_A_COLD_RUN = ("dim", "order", "smooth", *WEIGHTS)
 
@@ -110,8 +111,9 @@ class Tuning(Printable):
                 "improved": f"The best settings are the given ones with {as_flags(self.changes)}.",
                 "not_confirmed": "That does not confirm it, so the given settings are kept.",
                 "no_gain": "No change gained clearly, so the given settings are kept.",
-                "out_of_time": "The budget was too short to try a change and confirm it, so the "
-                "given settings are kept.",
+                "out_of_time": "The budget was too short, so the given settings are kept. Trying a "
+                f"change and confirming it takes {FEWEST_RUNS} runs, and one took "
+                f"{self.trials[0].seconds:,.0f} s before scoring.",
             }[self.verdict]
         )
         if self.untried:
