@@ -13,7 +13,6 @@ from line_spark.errors import InputError, LineError
 from line_spark.fs import Location
 from line_spark.store.output_folder import OutputFolder
 from line_spark.store.tables import ARROW_IDS, EMBEDDINGS, take_rows, wide_type
-from line_spark.store.tables import widened as wide  # noqa: F401 (analysis/ takes it from here)
 from line_spark.store.version import Version
 
 
