@@ -46,10 +46,11 @@ def test_tables(table):
 
 
 def test_a_column_of_several_types_is_text():
-    table = pd.DataFrame({"src": [1, "a", None], "dst": [2**70, 3, 4]})
+    table = pd.DataFrame({"src": [1, "a", None], "dst": [2**70, 3, 4], "extra": [{}] * 3})
     assert edge_rows(table, {}).rows.to_pydict() == {
         "src": ["1", "a", None],
         "dst": [str(2**70), "3", "4"],
+        "extra": ["{}"] * 3,
     }
 
 
@@ -98,6 +99,7 @@ def test_matrices(form, matrix, given, rows, bipartite, directed):
         pd.Series(["b", "a"], [1, 0]).astype("category"),
         np.array(["a", "b"]),
         ["a", "b"],
+        pl.Series(["a", "b"]),
         {"id": [0, 1], "label": ["a", "b"]},
         pl.DataFrame({"id": [0, 1], "label": ["a", "b"]}),
     ],

@@ -1,5 +1,7 @@
 """The Python model, as a notebook uses it."""
 
+import pickle
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 
 from line_spark import LINE, Embeddings, LINEModel
 from line_spark.demo import planted
-from line_spark.errors import InputError
+from line_spark.errors import GateError, InputError
 
 EDGES = planted(150, 1500, 3)
 GROUPS = {vertex: vertex % 3 for vertex in range(150)}
@@ -43,6 +45,10 @@ def test_back_to_pandas(model):
     assert (table.shape, table.index.name, table.columns[15]) == ((150, 16), "id", "vector_15")
     assert table.loc[7].tolist() == model.vectors.where("id = 7").first().vector
     assert model.to_pandas("degree").degree.to_dict() == dict(GRAPH.degree)
+    assert set(model.to_pandas("made_from").made_from) == {"trained"}
+    assert pickle.loads(pickle.dumps(model)).similar(7) == model.similar(7)
+    with pytest.raises(InputError, match="k must be"):
+        model.similar(7, -1)
 
 
 def test_recommendations_leave_out_the_graphs_edges(model):
@@ -102,9 +108,16 @@ def test_relations_features_and_exclusions_in_memory(spark):
 
 
 def test_tuning_in_pythons_terms(spark):
-    line = LINE(dim=1, order=2, samples="100K", excludeIds={"id": [5]})
+    line = LINE(dim=1, order=2, samples="100K", excludeIds=[5])
     keep = ["order", "smooth", "densify", "samples", "weightTransform"]
     found = line.tune(GRAPH, labels=GROUPS, max_trials=2, keep=keep)
     assert found.config.keys() == {"dim", "order", "samples", "directed"}
     assert line.setParams(**found.params).getDim() > 1
     assert "dim=" in str(found) and "--" not in str(found)
+
+
+def test_tuples_as_nodes_and_a_model_that_the_gate_rejects(spark):
+    line, grid = LINE(dim=4, order=2, samples=10), nx.grid_2d_graph(9, 9)
+    with pytest.raises(GateError, match=r"\(raise samples\).*\n.* set gate='off'\.$"):
+        line.fit(grid)
+    assert line.setGate("off").fit(grid).recommend((1, 1), 2).id.tolist() == ["(1, 1)"] * 2

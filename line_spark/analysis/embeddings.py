@@ -178,6 +178,8 @@ class Embeddings(Searches):
         It streams the files, unless `vectors` has been loaded. `inferred` is an output of `infer`.
         """
         schema = self.version.schema
+        if k < 1:
+            raise InputError(f"k must be at least 1, not {k}.")
         if inferred is not None:
             found = self.neighbours([id_], k, side=side, inferred=inferred)
             self._require_one(id_, sides := np.unique(sides_of(found, schema)).tolist())

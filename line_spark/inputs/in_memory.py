@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from line_spark.config import Settings
 from line_spark.errors import InputError
@@ -57,9 +58,11 @@ def as_arrow(table: Any) -> pa.Table:
 
 
 def as_column(values: Any) -> pa.Array | pa.ChunkedArray:
-    """Values of several types, or of none that Arrow has, become text, as they would in a file."""
+    """Values of several types, or of none that Parquet has, become text, as they would in a file."""
     try:
-        return pa.array(values, from_pandas=True)
+        typed = pa.array(values, from_pandas=True)
+        pq.write_table(pa.table({"values": typed[:0]}), pa.MockOutputStream())
+        return typed
     except _NOT_ONE_TYPE:
         import pandas as pd
 
@@ -171,8 +174,10 @@ def label_rows(labels: Any) -> pa.Table:
     is_series = hasattr(labels, "iloc") and labels.ndim == 1
     if is_series or (isinstance(labels, Mapping) and not {"id", "label"} <= labels.keys()):
         pairs = labels.items()
-    elif isinstance(labels, np.ndarray | Sequence):
-        if isinstance(labels, np.ndarray) and labels.ndim != 1:
+    elif isinstance(labels, np.ndarray | Sequence) or hasattr(
+        labels, "dtype"
+    ):  # a Polars Series too
+        if len(getattr(labels, "shape", [0])) != 1:
             raise InputError("An array of labels must have one for each vertex, in one dimension.")
         pairs = enumerate(labels)
     else:

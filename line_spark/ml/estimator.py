@@ -7,7 +7,7 @@ from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 
 from line_spark.config import Settings
-from line_spark.errors import InputError
+from line_spark.errors import GateError, InputError
 from line_spark.ml import trials
 from line_spark.ml.model import LINEModel
 from line_spark.ml.params import PARAMETER_HELP, PARAMETERS, LINEParams
@@ -15,6 +15,7 @@ from line_spark.ml.tables import Input, table_in
 from line_spark.ml.tuning import TUNING_PARAMETERS, ParamTuning, tune_params
 from line_spark.pipeline import train
 from line_spark.python_calls import python_call, taking
+from line_spark.store.version import Version
 
 
 class LINE(LINEParams, Estimator, DefaultParamsReadable, DefaultParamsWritable):
@@ -45,9 +46,10 @@ class LINE(LINEParams, Estimator, DefaultParamsReadable, DefaultParamsWritable):
         workspace, settings = given.workspace, given.settings
         if trials.is_trial():
             version = trials.train_trial(workspace, settings, given.frame, self._given())
+        elif settings.output:
+            version = train(workspace.spark, settings, given.frame)
         else:
-            output = settings.output or workspace.folder().address
-            version = train(workspace.spark, replace(settings, output=output), given.frame)
+            version = _train_without_store(given)
         return self._copyValues(LINEModel(version, given))
 
     @taking(TUNING_PARAMETERS)
@@ -67,3 +69,14 @@ class LINE(LINEParams, Estimator, DefaultParamsReadable, DefaultParamsWritable):
         if graph is None and not (own and all(own)):
             raise InputError("There are no edges. Give them to `fit`, or set the param edges.")
         return Input.of(graph, given, session_from=dataset)
+
+
+def _train_without_store(given: Input) -> Version:
+    settings = replace(given.settings, output=given.workspace.folder().address)
+    try:
+        return train(given.workspace.spark, settings, given.frame)
+    except GateError as error:  # whose advice is about a store
+        failures = str(error).splitlines()[0]
+        raise GateError(
+            f"{failures}\nTo get the model all the same, set --gate off.", error.details
+        ) from None

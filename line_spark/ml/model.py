@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import date
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -65,11 +64,6 @@ class LINEModel(Serving, Model, DefaultParamsReadable, DefaultParamsWritable):
         rows = read_vectors(self._workspace().spark, self.trained)
         vectors = as_vectors(F.col("vector"), "vector", self.trained, checked(self, "vectorType"))
         return rows.select(*(vectors if name == "vector" else name for name in rows.columns))
-
-    @cached_property
-    def embeddings(self) -> Embeddings:
-        """The same version as numpy arrays."""
-        return Embeddings(self.trained)
 
     def to_pandas(self, column: str = "vector", side: str | None = None) -> pd.DataFrame:
         """A row for each vertex, indexed by id, and a column for each dimension."""

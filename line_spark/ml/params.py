@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -145,7 +146,7 @@ def _declare(name: str) -> None:
         return self.setParams(**{name: value})
 
     get.__doc__ = set_.__doc__ = _HELP[name]
-    param: Param = Param(Params._dummy(), name, _HELP[name], lambda value: _as_json(name, value))
+    param: Param = Param(Params._dummy(), name, _HELP[name], partial(_as_json, name))
     title = name[0].upper() + name[1:]
     for attribute, value in [(name, param), (f"get{title}", get), (f"set{title}", set_)]:
         setattr(LINEParams, attribute, value)

@@ -1,12 +1,14 @@
 """The model's calls that search its vectors, or fit new ones."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame
 
 from line_spark.analysis.earlier_rows import EarlierRows
+from line_spark.analysis.embeddings import Embeddings
 from line_spark.analysis.existing_links import link_tables, plain_links
 from line_spark.analysis.neighbours import Neighbours
 from line_spark.analysis.recommend import Recommend
@@ -34,6 +36,11 @@ class Serving(LINEParams):
     trained: Version
     _input: Input | None  # of a model that was fitted in this process
 
+    @cached_property
+    def embeddings(self) -> Embeddings:
+        """The same version as numpy arrays."""
+        return Embeddings(self.trained)
+
     @python_call
     def recommend(
         self,
@@ -60,6 +67,8 @@ class Serving(LINEParams):
         inferred: an output of `line-spark infer`, whose vertices take part.
         recall: the share of the true best that a large search must find; 1 is exact.
         """
+        if isinstance(ids, tuple) and str(ids) in self.embeddings.ids:  # a node of networkx
+            ids = [ids]
         job = self._recommendation(
             Goal(k, recall), ids, candidates, relation, history, edges, leave_out, inferred, True
         )

@@ -43,6 +43,10 @@ class Input:
             return cls(workspace, options | {"edges": str(graph)})
         return cls(workspace, options, graph)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It unpickles as None: a session and its scratch files cannot follow a pickled model."""
+        return type(None), ()
+
     @cached_property
     def settings(self) -> Settings:
         return Settings.parse(self.options)
@@ -78,6 +82,8 @@ def _with_addresses(workspace: Workspace, options: Mapping[str, Any]) -> dict[st
     located = dict(options)
     for name in options.keys() & TABLES:
         table = table_in(options[name], name)
+        if name == "exclude_ids" and isinstance(table, list | set | tuple):
+            table = {"id": [*table]}
         located[name] = None if table is None else workspace.address(table)
     if options.get("relations"):
         located["relations"] = [_with_addresses(workspace, each) for each in options["relations"]]

@@ -107,8 +107,8 @@ def as_bytes(rows: np.ndarray) -> pa.Array:
 
 
 def as_matrix(column: pa.ChunkedArray, dtype: Any = None) -> np.ndarray:
-    """The inverse of `as_lists` and of `as_bytes`, which needs the `dtype`. A column of numbers gives a vector."""
-    if pa.types.is_primitive(column.type):
+    """The inverse of `as_lists` and of `as_bytes`, which needs the `dtype`. A column of scalars gives a vector."""
+    if pa.types.is_primitive(column.type) or pa.types.is_string(column.type):
         return column.to_numpy()
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_fixed_size_binary(array.type):
