@@ -57,6 +57,7 @@ def test_a_version_is_judged_by_the_settings_of_the_run_that_publishes_it(store)
         train(store, "trial")
     assert (store.latest(), statuses(store)["trial"]) == ("v3", "rejected")
     train(store, "trial", min_auc=0.4)
+    assert store.open("trial").manifest.settings["min_auc"] == 0.4, "which the report shows"
     assert store.latest() == "trial"
 
 

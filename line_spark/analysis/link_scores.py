@@ -15,7 +15,7 @@ from line_spark.analysis.scores import LinkEvaluation
 from line_spark.errors import InputError
 from line_spark.log import log
 from line_spark.records import take
-from line_spark.search.questions import LinkQuestion, next_links, similar_links
+from line_spark.search.questions import LinkQuestion, best_links, similar_links
 
 LEAK_SHARE = 0.2  # of the test links, above which having been trained on is worth a warning
 
@@ -30,9 +30,7 @@ class Scorer(NamedTuple):
         cls, model: Embeddings, name: str, relation: str | None = None, history: bool = True
     ) -> "Scorer":
         """By link vectors, or else by cosine."""
-        if not model.version.settings.links:
-            return cls(name, model, similar_links(model.version, relation))
-        return cls(name, model, next_links(model.version, relation, history))
+        return cls(name, model, best_links(model.version, relation, history))
 
     @classmethod
     def by_cosine(cls, model: Embeddings, name: str) -> "Scorer":

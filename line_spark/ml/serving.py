@@ -1,6 +1,8 @@
 """The model's calls that search its vectors, or fit new ones."""
 
+import inspect
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +23,7 @@ from line_spark.inputs.workspace import Workspace
 from line_spark.log import log
 from line_spark.ml.params import LINEParams, Unsaved
 from line_spark.ml.tables import Input
-from line_spark.python_calls import python_call
+from line_spark.python_calls import python_call, taking
 from line_spark.search.job import RECALL, Goal
 from line_spark.search.questions import best_links
 from line_spark.search.selection import id_list
@@ -30,6 +32,20 @@ from line_spark.store.output_folder import OutputFolder
 from line_spark.store.version import Version
 
 _FOR_NEW_EDGES = ("weight_col", "weight_expr", "max_null_share", "exclude_ids", "work_dir")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecommendOptions:
+    relation: str | None = None
+    history: bool = True
+    candidates: Iterable[Any] | None = None
+    edges: Any = None
+    leave_out: str | None = None
+    inferred: Path | None = None
+    recall: float = RECALL
+
+
+_RECOMMEND_PARAMETERS = inspect.signature(RecommendOptions).parameters.values()
 
 
 class Serving(LINEParams):
@@ -41,20 +57,9 @@ class Serving(LINEParams):
         """The same version as numpy arrays."""
         return Embeddings(self.trained)
 
+    @taking(_RECOMMEND_PARAMETERS)
     @python_call
-    def recommend(
-        self,
-        ids: Iterable[Any] | Any,
-        k: int = 10,
-        *,
-        relation: str | None = None,
-        history: bool = True,
-        candidates: Iterable[Any] | None = None,
-        edges: Any = None,
-        leave_out: str | None = None,
-        inferred: Path | None = None,
-        recall: float = RECALL,
-    ) -> pd.DataFrame:
+    def recommend(self, ids: Iterable[Any] | Any, k: int = 10, **options: Any) -> pd.DataFrame:
         """The k best new links of one vertex or several: `id`, `rank`, `recommended` and `score`.
 
         Without link vectors, they are ranked by cosine.
@@ -69,63 +74,43 @@ class Serving(LINEParams):
         """
         if isinstance(ids, tuple) and str(ids) in self.embeddings.ids:  # a node of networkx
             ids = [ids]
-        job = self._recommendation(
-            Goal(k, recall), ids, candidates, relation, history, edges, leave_out, inferred, True
-        )
+        job = self._recommendation(ids, k, RecommendOptions(**options), may_skip_spark=True)
         with reading("the links"):
             return collect(job, self.trained).to_pandas()
 
+    @taking(_RECOMMEND_PARAMETERS)
     @python_call
     def recommend_all(
-        self,
-        k: int = 10,
-        *,
-        ids: Iterable[Any] | None = None,
-        relation: str | None = None,
-        history: bool = True,
-        candidates: Iterable[Any] | None = None,
-        edges: Any = None,
-        leave_out: str | None = None,
-        inferred: Path | None = None,
-        recall: float = RECALL,
+        self, k: int = 10, *, ids: Iterable[Any] | None = None, **options: Any
     ) -> DataFrame:
         """As `recommend`, but on the executors, and for every vertex unless `ids` are given."""
-        job = self._recommendation(
-            Goal(k, recall), ids, candidates, relation, history, edges, leave_out, inferred, False
-        )
+        asked = RecommendOptions(**options)
+        job = self._recommendation(ids, k, asked, may_skip_spark=False)
         with reading("the links"):
-            return self._searched(self._workspace(edges), "recommend", job)
+            return self._searched(self._workspace(asked.edges), "recommend", job)
 
     def _recommendation(
-        self,
-        goal: Goal,
-        ids: Iterable[Any] | None,
-        candidates: Iterable[Any] | None,
-        relation: str | None,
-        history: bool,
-        edges: Any,
-        leave_out: str | None,
-        inferred: Path | None,
-        may_skip_spark: bool,
+        self, ids: Iterable[Any] | None, k: int, asked: RecommendOptions, may_skip_spark: bool
     ) -> Recommend:
         version, given = self._with_training_rows(), {}
         if not version.settings.links:
             log.warning("Ranking by cosine. A model trained with linkVectors=True ranks better.")
-        question = best_links(version, relation, history)
-        sources = Sources.of(version, inferred, question.columns)
-        if edges is not None:
-            given = self._columns(relation)
-            given["edges"] = self._workspace(edges).address(self._rows_of(edges, relation))
-        tables = link_tables(sources, question, given, every=bool(leave_out))
+        question = best_links(version, asked.relation, asked.history)
+        sources = Sources.of(version, asked.inferred, question.columns)
+        if asked.edges is not None:
+            rows = self._rows_of(asked.edges, asked.relation)
+            given = self._columns(asked.relation) | {"edges": self._workspace(rows).address(rows)}
+        tables = link_tables(sources, question, given, every=bool(asked.leave_out))
 
         def read_with_spark(_askers: object) -> DataFrame:
-            rows = EarlierRows.open(self._workspace(edges).spark, version.schema, tables)
-            return rows.with_bonuses(question, leave_out)
+            earlier = EarlierRows.open(self._workspace(asked.edges).spark, version.schema, tables)
+            return earlier.with_bonuses(question, asked.leave_out)
 
-        plain = plain_links(sources, question, tables) if may_skip_spark and not leave_out else None
+        may_be_plain = may_skip_spark and not asked.leave_out
+        existing = (may_be_plain and plain_links(sources, question, tables)) or read_with_spark
         askers = id_list(version, ids, question.askers.side)
-        allowed = id_list(version, candidates, question.candidates.side)
-        return Recommend(sources, question, goal, plain or read_with_spark, askers, allowed)
+        allowed = id_list(version, asked.candidates, question.candidates.side)
+        return Recommend(sources, question, Goal(k, asked.recall), existing, askers, allowed)
 
     @python_call
     def neighbours(

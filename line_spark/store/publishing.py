@@ -169,7 +169,8 @@ def publish(store: Store, name: str) -> Version:
 def _decide(store: Store, version: Version, manifest: Manifest, settings: Settings) -> Version:
     is_new = not version.is_complete
     if manifest.gate.orders:
-        manifest = replace(manifest, gate=gate.judge(manifest.gate, settings))
+        limits = manifest.settings | settings.group("Quality gate")  # a later try may have others
+        manifest = replace(manifest, gate=gate.judge(manifest.gate, settings), settings=limits)
     elif version.settings.gate != settings.gate:
         raise InputError(
             f"The version '{version.name}' has no figures for the gate to judge again. "

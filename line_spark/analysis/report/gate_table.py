@@ -36,7 +36,7 @@ class GateTable:
 
 
 def gate_settings(manifest: Manifest) -> Settings:
-    """The limits that its run was given."""
+    """The limits that it was last judged by."""
     names = Settings().group("Quality gate")
     return Settings(**{name: value for name, value in manifest.settings.items() if name in names})
 
@@ -53,10 +53,7 @@ def gate_table(manifest: Manifest) -> GateTable:
     elif settings.gate == "off":
         notes.append("The gate was off. This is what it would have found.")
     elif gate.judge(figures, settings).failures != figures.failures:
-        notes.append(
-            "These are the limits of the run that trained this version. Its status comes from a "
-            "verdict under other limits or another release."
-        )
+        notes.append("Its status comes from a verdict under other limits, or by another release.")
     if groups and not figures.held_out_auc:
         notes.append("The graph is too small or too dense to measure a held-out AUC.")
     if groups and not manifest.parent:
