@@ -1,10 +1,12 @@
 """Each Python call beside its command: `python -m benchmarks.python_calls GRAPH [REPEATS] [CALL...]`.
 
 GRAPH is a folder with edges.parquet, of integer ids, and labels.parquet. Both sides start cold, as a
-process of their own, and take turns. The figure is the least of the repeats.
+process of their own, and take turns. It prints the least seconds of the command, of the Python
+process, and of the call in it once the imports are done.
 """
 
 import os
+import re
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -17,6 +19,15 @@ from benchmarks.serving import COMMAND
 
 _TRAINING = "--edges past.parquet --link-vectors --from-scratch --output"
 _LINE = "LINE(linkVectors=True, fromScratch=True, output='store')"
+_IMPORTS = {name: f"from line_spark import {name}" for name in ("LINE", "LINEModel", "Embeddings")}
+_IMPORTS |= {"pd": "import pandas as pd", "SparkSession": "from pyspark.sql import SparkSession"}
+_TIMED = """
+import time
+{imports}
+started = time.perf_counter()
+{call}
+print(f"The call took {{time.perf_counter() - started:.3f}}")
+"""
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,11 @@ def calls(id_: int) -> list[Call]:
     model, stored = "LINEModel.open('store')", "Embeddings.open('store')"
     return [
         Call("fit", f"train {_TRAINING} store", f"{_LINE}.fit(pd.read_parquet('past.parquet'))"),
+        Call(
+            "fit_in_own_session",
+            f"train {_TRAINING} store",
+            f"{_LINE}.fit(SparkSession.builder.getOrCreate().read.parquet('past.parquet'))",
+        ),
         Call("similar", f"similar store {id_}", f"{stored}.similar({id_})"),
         Call("recommend", f"recommend store --id {id_}", f"{stored}.recommend({id_})"),
         Call("neighbours", f"neighbours store --id {id_}", f"{stored}.neighbours({id_})"),
@@ -60,8 +76,8 @@ def calls(id_: int) -> list[Call]:
         ),
         Call(
             "tune",
-            "tune --edges past.parquet --labels labels.parquet --max-trials 2 --budget 1h",
-            "LINE().tune('past.parquet', labels='labels.parquet', max_trials=2, budget='1h')",
+            "tune --edges past.parquet --labels labels.parquet --max-trials 1 --budget 1h",
+            "LINE().tune('past.parquet', labels='labels.parquet', max_trials=1, budget='1h')",
         ),
     ]
 
@@ -78,14 +94,16 @@ def write_tables(graph: Path) -> int:
 
 
 def compare(call: Call, repeats: int) -> None:
-    imports = f"from line_spark import {call.python.partition('(')[0].removesuffix('.open')}"
-    imports += "; import pandas as pd" if "pd." in call.python else ""
-    sides = [*COMMAND, *call.command.split()], [sys.executable, "-c", f"{imports}; {call.python}"]
-    turns = [[measure(each).seconds for each in sides] for _ in range(repeats)]
-    command, python = map(min, zip(*turns, strict=True))
-    print(
-        f"| {call.name} | {command:.1f} | {python:.1f} | {python / command - 1:+.0%} |", flush=True
-    )
+    names = [name for name in _IMPORTS if re.search(rf"\b{name}\b", call.python)]
+    script = _TIMED.format(imports="\n".join(map(_IMPORTS.__getitem__, names)), call=call.python)
+    turns = []
+    for _ in range(repeats):
+        command = measure([*COMMAND, *call.command.split()])
+        python = measure([sys.executable, "-c", script])
+        alone = float(re.findall(r"The call took ([\d.]+)", python.output)[0])
+        turns.append((command.seconds, python.seconds, alone))
+    times = [f"{min(each):.1f}" for each in zip(*turns, strict=True)]
+    print(f"| {' | '.join([call.name, *times])} |", flush=True)
 
 
 if __name__ == "__main__":

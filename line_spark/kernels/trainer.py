@@ -10,7 +10,7 @@ import numpy as np
 from line_spark.fs import parallel_map
 from line_spark.kernels import sgd, softmax, threads
 from line_spark.kernels.hashing import hashed
-from line_spark.kernels.sampling import Sampler
+from line_spark.kernels.sampling import Draws, Sampler, build_sampler
 from line_spark.kernels.simd import aligned_zeros, bits, padded
 from line_spark.kernels.threads import Neighbours, Sweeps
 
@@ -79,6 +79,13 @@ def train(
     parallel_map(lambda own: threads.work(shared, own, kernel), workspaces, running)
     totals = shared.losses.sum(axis=1)[:-1].reshape(-1, len(sampler.shares), 2).sum(axis=1)
     return [float(loss / measured) for loss, measured in totals if measured]
+
+
+def compile_kernel(dim: int, negatives: int) -> None:
+    """Put the orders' kernel into numba's cache, by training one arc."""
+    row, weight = np.zeros(1, np.int32), np.ones(1, np.float32)
+    sampler = build_sampler([Draws(row, row, weight, row, weight)], rows=1, threads=1)
+    train(empty_model(sampler, dim), sampler, RoundSpec(1, (0, 1), 0.025, negatives, (0,)))
 
 
 def _row_rates(sampler: Sampler, samples: int) -> np.ndarray:

@@ -1,16 +1,19 @@
 """The estimator."""
 
+import threading
 from dataclasses import replace
 from typing import Any
 
 from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import SparkSession
 
 from line_spark.config import Settings
 from line_spark.errors import GateError, InputError
+from line_spark.kernels.trainer import compile_kernel
 from line_spark.ml import trials
 from line_spark.ml.model import LINEModel
-from line_spark.ml.params import PARAMETER_HELP, PARAMETERS, LINEParams
+from line_spark.ml.params import PARAMETER_HELP, PARAMETERS, LINEParams, checked
 from line_spark.ml.tables import Input, table_in
 from line_spark.ml.tuning import TUNING_PARAMETERS, ParamTuning, tune_params
 from line_spark.pipeline import train
@@ -42,6 +45,10 @@ class LINE(LINEParams, Estimator, DefaultParamsReadable, DefaultParamsWritable):
 
     @python_call
     def _fit(self, dataset: Any) -> LINEModel:
+        if not SparkSession.getActiveSession():
+            # A local one leaves a core idle as it starts, and its workers share our numba cache.
+            shape = checked(self, "dim"), checked(self, "negatives")
+            threading.Thread(target=compile_kernel, args=shape).start()
         given = self._open(dataset)
         workspace, settings = given.workspace, given.settings
         if trials.is_trial():

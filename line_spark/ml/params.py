@@ -157,6 +157,6 @@ for _name in _HELP:
 
 
 def checked(params: LINEParams, name: str) -> Any:
-    """A param of `transform`, or None. A grid's values reach a stage without `setParams`."""
+    """A param as it is parsed, or None. A grid's values reach a stage without `setParams`."""
     value = params.getOrDefault(name) if params.isDefined(name) else None
     return parse_all({name: value}, _PARSERS, str)[name]
