@@ -18,7 +18,7 @@ from benchmarks.measure import measure
 from benchmarks.serving import COMMAND
 
 _TRAINING = "--edges past.parquet --link-vectors --from-scratch --output"
-_LINE = "LINE(linkVectors=True, fromScratch=True, output='store')"
+_LINE = "LINE(linkVectors=True, fromScratch=True, output='fitted')"
 _IMPORTS = {name: f"from line_spark import {name}" for name in ("LINE", "LINEModel", "Embeddings")}
 _IMPORTS |= {"pd": "import pandas as pd", "SparkSession": "from pyspark.sql import SparkSession"}
 _TIMED = """

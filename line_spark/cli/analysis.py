@@ -14,9 +14,9 @@ from line_spark.cli.evaluation import (
 )
 from line_spark.cli.options import (
     INPUT,
-    Once,
     add_command,
     add_inferred,
+    add_labels,
     add_overwrite,
     add_recall,
     add_relation,
@@ -44,9 +44,7 @@ def add_commands(commands: Any) -> None:
         add_inferred(command)
     similar.add_argument("id", metavar="ID")
     similar.add_argument("-k", "--top", type=count, default=10, metavar="K", help="default: 10")
-    report.add_argument(
-        "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
-    )
+    add_labels(report)
     export.add_argument(
         "--output", required=True, metavar="PATH", help="a file or, with --faiss, a folder"
     )

@@ -18,6 +18,7 @@ from line_spark.cli.options import (
     Once,
     add_command,
     add_history,
+    add_labels,
     add_relation,
     add_settings,
     add_type,
@@ -71,9 +72,7 @@ def add_commands(commands: Any) -> None:
         help="without a STORE, of --edges: the latest by --time-col, or at random (default: 0.1)",
     )
     labels = evaluate.add_argument_group("Labels")
-    labels.add_argument(
-        "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
-    )
+    add_labels(labels)
     add_type(labels)
     labels.add_argument(
         "--shares", type=share, nargs="+", help="labelled shares (default: 0.1 0.5 0.9)"

@@ -72,6 +72,12 @@ def add_type(command: Any) -> None:
     )
 
 
+def add_labels(command: Any) -> None:
+    command.add_argument(
+        "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
+    )
+
+
 def add_relation(command: Any) -> None:
     command.add_argument(
         "--relation",

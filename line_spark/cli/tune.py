@@ -9,8 +9,8 @@ from typing import Any
 from line_spark.cli.jobs import session_for
 from line_spark.cli.options import (
     OPTIONS,
-    Once,
     add_command,
+    add_labels,
     add_overwrite,
     add_relation,
     add_settings,
@@ -68,9 +68,7 @@ def add_commands(commands: Any) -> None:
         "--max-users", type=count, metavar="N", help="score a sample of this many; else as evaluate"
     )
     labels = tune.add_argument_group("Labels")
-    labels.add_argument(
-        "--labels", action=Once, metavar="PATH", help="Parquet or text with id and label"
-    )
+    add_labels(labels)
     add_type(labels)
     labels.add_argument(
         "--max-labelled",
