@@ -59,8 +59,9 @@ def test_recommendations_leave_out_the_graphs_edges(model):
     assert len(model.recommend([7], 150, edges=nx.Graph([(8, 7)]))) == 148
 
 
-def test_a_saved_model_is_a_store(cli, model, tmp_path):
-    model.save(saved := tmp_path / "saved")
+def test_a_saved_model_is_a_store(cli, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # which Spark's JVM does not follow
+    model.save(saved := "saved")
     np.testing.assert_array_equal(Embeddings.open(saved).vectors, model.embeddings.vectors)
     assert cli("similar", saved, 7, "-k", 1).startswith(f"{model.similar(7)[0].id}\t")
     assert model.trained.name in cli("versions", saved)
@@ -68,13 +69,14 @@ def test_a_saved_model_is_a_store(cli, model, tmp_path):
         LINEModel.load(saved).recommend(7)
 
 
-def test_a_table_in_memory_trains_as_its_file_does(spark, tmp_path):
+def test_a_table_in_memory_trains_as_its_file_does(spark, tmp_path, monkeypatch):
     """With the types that pandas and Polars have and Spark lacks, and rows chosen by SQL."""
     rows = EDGES.assign(at=pd.Timestamp("2026-01-01 00:00:00.000000001"), wait=pd.Timedelta(1))
     rows = rows.astype({"src": str, "dst": "uint32"}).astype({"src": "category"})
     rows[["src", "dst"]].astype({"src": str}).to_parquet(tmp_path / "edges.parquet")
     line = LINE(dim=8, order=2, bipartite=True, samples="200K", gate="off", where="dst != 9")
-    from_file = line.fit(tmp_path / "edges.parquet")
+    monkeypatch.chdir(tmp_path)
+    from_file = line.fit("edges.parquet")
     in_memory = line.setTimeCol("at").fit(pl.from_pandas(rows))
     pd.testing.assert_frame_equal(in_memory.to_pandas(), from_file.to_pandas())
     assert (in_memory.to_pandas().index.names, len(in_memory.to_pandas(side="src"))) == (

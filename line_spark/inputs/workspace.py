@@ -1,6 +1,7 @@
 """The session and the scratch folders of a Python call, and getting Python's tables to Spark."""
 
 import atexit
+import os
 import shutil
 import tempfile
 import uuid
@@ -14,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from line_spark.errors import InputError
 from line_spark.fs import Location
 from line_spark.inputs.files import Files
-from line_spark.inputs.in_memory import as_arrow, is_path, is_spark_frame
+from line_spark.inputs.in_memory import Path, as_arrow, is_path, is_spark_frame
 from line_spark.inputs.lakes import TABLE
 from line_spark.inputs.parquet import read_parquet
 from line_spark.spark.resources import resources_of
@@ -49,12 +50,17 @@ class Workspace:
     def address(self, table: Any) -> str:
         """Where the job's readers find a table, as they would any other."""
         if is_path(table):
-            return str(table)
+            return self.from_here(table) if os.path.exists(table) else os.fspath(table)
         if is_spark_frame(table):
             # It stays, since dropping a view would uncache the user's DataFrame.
             table.createTempView(view := f"line_spark_{uuid.uuid4().hex}")
             return TABLE + view
         return self._write(as_arrow(table))
+
+    def from_here(self, path: Path) -> str:
+        """A local JVM keeps the working folder that it started in, where a notebook may move on."""
+        is_ours = resources_of(self.spark).local and ":" not in os.fspath(path).partition("/")[0]
+        return os.path.abspath(path) if is_ours else os.fspath(path)
 
     def frame(self, table: Any) -> DataFrame:
         if is_spark_frame(table):

@@ -128,6 +128,7 @@ class LINEModel(Serving, Model, DefaultParamsReadable, DefaultParamsWritable):
 
     def _evaluate_links(self, test: Any, **options: Any) -> LinkEvaluation:
         model, work_dir = Embeddings(self._with_training_rows()), self._param("workDir")
+        test = self._workspace(test).address(test) if is_path(test) else test
         return evaluate_links(model, test, work_dir=work_dir, **options)
 
     @python_call

@@ -2,7 +2,6 @@
 
 import atexit
 import itertools
-import os
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,7 @@ from pyspark.sql import SparkSession
 from line_spark.errors import InputError
 from line_spark.fs import Location, is_denied
 from line_spark.inputs.in_memory import Path
-from line_spark.inputs.workspace import temporary_folder
+from line_spark.inputs.workspace import Workspace, temporary_folder
 from line_spark.spark.resources import resources_of
 from line_spark.spark.session import current_session
 from line_spark.store import blocklist, publishing
@@ -32,7 +31,7 @@ class ModelWriter(DefaultParamsWriter):
         # Spark's overwrite deletes first, which would destroy the files that are to be copied.
         if Location.of(path).contains(self.version.folder):
             raise InputError(f"The model is read from {path}, so it cannot be saved there.")
-        super().save(os.fspath(path))
+        super().save(Workspace(self.sparkSession, None).from_here(path))
 
     def saveImpl(self, path: str) -> None:
         super().saveImpl(path)
@@ -49,7 +48,7 @@ class ModelReader(MLReader):
     def load(self, path: Path) -> Any:
         spark = self.sparkSession
         saved = DefaultParamsReader.loadMetadata(
-            os.fspath(path), getattr(spark, "sparkContext", spark)
+            Workspace(spark, None).from_here(path), getattr(spark, "sparkContext", spark)
         )
         version = Store(Location.of(path) / SAVED_STORE).open()
         model = self.make_model(_out_of_harms_way(spark, version))

@@ -40,7 +40,7 @@ class Input:
             copy = workspace.address(rows.rows)
             return cls(workspace, options | rows.implied, workspace.read(copy), copy)
         if is_path(graph):
-            return cls(workspace, options | {"edges": str(graph)})
+            return cls(workspace, options | {"edges": workspace.address(graph)})
         return cls(workspace, options, graph)
 
     def __reduce__(self) -> tuple[Any, ...]:
